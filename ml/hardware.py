@@ -1,6 +1,8 @@
 """Where and in which precision this machine trains."""
 
+import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -40,3 +42,26 @@ class Hardware:
 
 
 CPU = Hardware(torch.device("cpu"))
+
+
+@dataclass(frozen=True)
+class Survey:
+    trains_on: str
+    gpu_fault: str | None
+    """Why a GPU that the machine seems to have is not used."""
+
+
+def survey() -> Survey:
+    best = Hardware.best()
+    precision = str(best.precision).removeprefix("torch.")
+    if best.device.type == "cuda":
+        return Survey(f"{torch.cuda.get_device_name()}, in {precision}", None)
+    fault = None
+    if shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
+        fault = "This PyTorch is a build without CUDA."
+        if torch.version.cuda:
+            fault = (
+                f"PyTorch cannot reach it. It needs a driver for CUDA {torch.version.cuda}, "
+                "and CUDA_VISIBLE_DEVICES must not hide it."
+            )
+    return Survey(f"the CPU, in {precision}", fault)

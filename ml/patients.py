@@ -9,6 +9,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+MIN_PATIENTS = 10
+"""The fewest patients behind anything sent to the hub, or behind a change in its statistics."""
 HELD_BACK_PERCENT = 20
 """Half of these patients calibrate a version, and the other half judge it."""
 

@@ -1,4 +1,7 @@
-"""A federation in one process, through the same training and aggregation as real nodes."""
+"""A federation in one process, through the same training and mean as real nodes.
+
+It is plain FedAvg, as in the paper: no update is rounded or bounded.
+"""
 
 import hashlib
 import json
@@ -10,7 +13,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from ml import fedavg, training
+from ml import aggregation, fedavg, training
 from ml.dataset import Dataset, Progress, ignore_progress
 from ml.files import write_atomically
 from ml.hardware import Hardware
@@ -73,7 +76,8 @@ class Federation:
             updates.append(training.train(base, site.dataset, plan, Hardware.best(), report))
         examples = sum(update.examples for update in updates)
         loss = sum(update.loss * update.examples for update in updates) / examples
-        return fedavg.aggregate(base, ((each.delta, each.examples) for each in updates)), loss
+        step = aggregation.mean((update.delta, update.examples) for update in updates)
+        return {name: tensor + step[name] for name, tensor in base.items()}, loss
 
     def _fingerprint(self, start: Weights) -> str:
         # The start's tensors stand for the architecture, which has no stable name.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ml.augmentation import augment
+from ml.checkpoints import TrainingState
 from ml.dataset import Dataset, Progress, ignore_progress
 from ml.hardware import Hardware
 from ml.network import Architecture, SEResNet18, Weights, freeze, standardise
@@ -28,6 +30,8 @@ class TrainingPlan:
     """The stretch of the run's cosine schedule that this round covers."""
     frozen_stages: int = 0
     """How many of the first stages keep their weights, along with the stem."""
+    proximal: float = 0.0
+    """FedProx's μ (Li et al., 2020): adds μ/2 times the squared distance from the start."""
     augment: bool = True
     balance_classes: bool = True
     max_gradient_norm: float = 1.0
@@ -48,8 +52,12 @@ def train(
     plan: TrainingPlan,
     hardware: Hardware,
     progress: Progress = ignore_progress,
+    checkpoint: Path | None = None,
 ) -> Update:
-    """Train a copy of `start` and return how far each weight moved."""
+    """Train a copy of `start` and return how far each weight moved.
+
+    Between epochs it writes `checkpoint`, and it goes on from one that is there already.
+    """
     network = hardware.network(start, plan.architecture).train()
     freeze(network, plan.frozen_stages)
     optimizer = _optimizer(network, plan)
@@ -59,8 +67,12 @@ def train(
     class_weights = class_weights.to(hardware.device)
     batches = math.ceil(len(dataset) / plan.batch_size)
     steps = plan.epochs * batches
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    anchors = [parameter.detach().clone() for parameter in learning if plan.proximal]
+    state = TrainingState(network, optimizer, scaler, generator)
+    epochs_done = state.restore(checkpoint) if checkpoint and checkpoint.exists() else 0
 
-    for epoch in range(plan.epochs):
+    for epoch in range(epochs_done, plan.epochs):
         epoch_loss = torch.zeros((), device=hardware.device)
         # Batches of near-equal size: a last batch of one image would count as much as a full one.
         order = torch.randperm(len(dataset), generator=generator).tensor_split(batches)
@@ -77,13 +89,24 @@ def train(
             optimizer.zero_grad()
             torch.autograd.backward(scaler.scale(losses.mean()))
             scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(network.parameters(), plan.max_gradient_norm, foreach=True)
+            if plan.proximal:
+                _pull_back(learning, anchors, plan.proximal)
+            nn.utils.clip_grad_norm_(learning, plan.max_gradient_norm, foreach=True)
             scaler.step(optimizer)
             scaler.update()
             epoch_loss += losses.detach().sum()
+        if checkpoint and epoch + 1 < plan.epochs:
+            state.save(checkpoint, epoch + 1)
 
     delta = {name: tensor.cpu() - start[name] for name, tensor in network.state_dict().items()}
     return Update(delta, len(dataset), epoch_loss.item() / len(dataset))
+
+
+@torch.no_grad()
+def _pull_back(parameters: list[nn.Parameter], anchors: list[Tensor], strength: float) -> None:
+    for parameter, anchor in zip(parameters, anchors, strict=True):
+        if parameter.grad is not None:
+            parameter.grad.add_(parameter - anchor, alpha=strength)
 
 
 def balancing_weights(targets: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from pathlib import Path
 from app.blobs import digest_of
 from app.federation import promotion
 from app.federation.messages import Ages, Scores
+from app.federation.reports import Gate
 from app.models.version import ModelVersion
 from ml import collection, guard, weights
 from ml.dataset import Dataset, Example
@@ -86,7 +87,10 @@ def validate(
     scorer = Scorer(weights.from_bytes(content), Hardware.best())
     scores = {hospital.name: hospital.scores(scorer, size, served) for hospital in hospitals}
     references = guard.shipped_guard().references
-    verdict = promotion.judge(scores, served.version if served else None, references, scores)
+    images = sum(len(hospital.site(size).dataset) for hospital in hospitals)
+    turnout = promotion.Turnout(scores, len(scores), images)
+    before = served.version if served else None
+    verdict = promotion.judge(scores, before, references, turnout, Gate())
     version = ModelVersion(
         weights=digest_of(content),
         input_size=size,

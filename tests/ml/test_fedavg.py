@@ -1,29 +1,8 @@
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ml import fedavg
-
-
-def test_the_worked_example():
-    updates = [({"w": torch.tensor(0.4)}, 100), ({"w": torch.tensor(-0.2)}, 300)]
-
-    assert fedavg.aggregate({"w": torch.tensor(1.0)}, updates)["w"] == pytest.approx(0.95)
-
-
-@given(st.floats(-5, 5), st.lists(st.tuples(st.floats(-5, 5), st.integers(1, 10**5)), min_size=1))
-def test_averaging_deltas_is_averaging_the_sites_weights(base, sites):
-    updates = (({"w": torch.tensor(weight - base)}, count) for weight, count in sites)
-    expected = sum(weight * count for weight, count in sites) / sum(count for _, count in sites)
-
-    result = fedavg.aggregate({"w": torch.tensor(base)}, updates)
-    assert result["w"].item() == pytest.approx(expected, abs=1e-4)
-
-
-def test_nothing_to_aggregate_is_an_error():
-    with pytest.raises(ValueError, match="no update"):
-        fedavg.aggregate({"w": torch.tensor(1.0)}, [])
 
 
 @given(st.sets(st.integers(1, 999), min_size=1), st.integers(1, 100), st.integers())

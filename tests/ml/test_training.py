@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ml import fedavg, initial_weights, training
+from ml import aggregation, initial_weights, training
 from ml.augmentation import augment
 from ml.dataset import Dataset, Example
 from ml.hardware import CPU, Hardware
@@ -55,7 +55,7 @@ def test_one_full_batch_sgd_step_on_unequal_sites_is_that_step_on_the_pooled_dat
     )
     sites = [examples[:1], examples[1:4], examples[4:]]
     updates = [training.train(start, dataset_of(site), plan, CPU) for site in sites]
-    federated = fedavg.aggregate(start, [(update.delta, update.examples) for update in updates])
+    federated = aggregation.mean((update.delta, update.examples) for update in updates)
 
     pooled, network = dataset_of(examples), SEResNet18()
     network.load_state_dict(start)
@@ -63,12 +63,12 @@ def test_one_full_batch_sgd_step_on_unequal_sites_is_that_step_on_the_pooled_dat
     functional.cross_entropy(logits, pooled.targets).backward()
     step = torch.cat([-0.1 * parameter.grad.flatten() for parameter in network.parameters()])
 
-    def error(weights):
-        moved = [(weights[name] - start[name]).flatten() for name, _ in network.named_parameters()]
+    def error(delta):
+        moved = [delta[name].flatten() for name, _ in network.named_parameters()]
         return (torch.cat(moved) - step).norm() / step.norm()
 
     assert error(federated) < 0.005
-    assert error(fedavg.aggregate(start, [(update.delta, 1) for update in updates])) > 0.1
+    assert error(aggregation.mean((update.delta, 1) for update in updates)) > 0.1
 
 
 def test_a_seed_repeats_bit_for_bit_whatever_the_order_of_import(start, examples, dataset_of):
@@ -80,10 +80,35 @@ def test_a_seed_repeats_bit_for_bit_whatever_the_order_of_import(start, examples
     assert not torch.equal(first.delta["fc.weight"], other.delta["fc.weight"])
 
 
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_resuming_after_an_epoch_gives_the_same_bits(
+    start, examples, dataset_of, optimizer, tmp_path
+):
+    plan = replace(PLAN, epochs=2, optimizer=optimizer, frozen_stages=1, proximal=0.1)
+    arguments, shares = (start, dataset_of(examples[:8]), plan, Hardware.best()), []
+    whole = training.train(*arguments, checkpoint=tmp_path / "after the first epoch")
+    resumed = training.train(*arguments, shares.append, tmp_path / "after the first epoch")
+
+    assert (shares, resumed.loss) == ([0.5, 0.75], whole.loss)
+    torch.testing.assert_close(resumed.delta, whole.delta, rtol=0, atol=0)
+
+
+def test_fedprox_adds_mu_times_the_distance_to_the_gradient(start, examples, dataset_of):
+    steady = {"optimizer": "sgd", "schedule": (0, 0), "max_gradient_norm": math.inf}
+    plan, dataset = replace(PLAN, learning_rate=0.01, **steady), dataset_of(examples[:4])
+    first, plain, pulled = (
+        training.train(start, dataset, replace(plan, epochs=epochs, proximal=mu), CPU).delta
+        for epochs, mu in ((1, 0), (2, 0), (2, 20))
+    )
+
+    difference = pulled["fc.weight"] - plain["fc.weight"]
+    torch.testing.assert_close(difference, -0.01 * 20 * first["fc.weight"], rtol=1e-3, atol=1e-7)
+
+
 def test_this_machines_best_hardware_learns(start, examples, dataset_of):
     dataset, hardware = dataset_of(examples), Hardware.best()
     update = training.train(start, dataset, replace(PLAN, epochs=8), hardware)
-    scorer = Scorer(fedavg.aggregate(start, [(update.delta, 1)]), hardware)
+    scorer = Scorer({name: start[name] + update.delta[name] for name in start}, hardware)
 
     assert torch.equal(scorer.dataset_log_odds(dataset) > 0, dataset.targets.bool())
 
