@@ -7,7 +7,7 @@ run: install
 	$(BIN)/pneumofed serve $(ARGS)
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=3 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,8 @@
 """Files that never change, named by the hash of their content."""
 
 import hashlib
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from ml.files import write_atomically
@@ -20,11 +22,16 @@ class BlobStore:
     def path(self, digest: str) -> Path:
         return self.folder / digest[:2] / digest
 
+    def files(self) -> Iterator[Path]:
+        return self.folder.glob("??/" + "?" * 64)
+
     def read(self, digest: str) -> bytes:
         return self.path(digest).read_bytes()
 
     def add(self, content: bytes) -> str:
         digest = digest_of(content)
-        if digest not in self:
+        if digest in self:
+            os.utime(self.path(digest))  # Pruning spares the newest.
+        else:
             write_atomically(self.path(digest), content)
         return digest

@@ -1,5 +1,7 @@
 """The connection to SQLite or PostgreSQL, and what all tables share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from enum import Enum
 from importlib.resources import files
@@ -8,14 +10,25 @@ from typing import Any, ClassVar
 import sqlalchemy
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import JSON, DateTime, Dialect, Engine, MetaData, TypeDecorator, event
-from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy import JSON, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event
+from sqlalchemy.orm import DeclarativeBase, Session
 
 Json = dict[str, Any]
+
+THE_NODE = "this node"
 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def act_as(session: Session, actor: str) -> None:
+    """Say whose doing the transaction is, for the audit log."""
+    session.info["actor"] = actor
+
+
+def actor_of(session: Session) -> str:
+    return str(session.info.get("actor", THE_NODE))
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -76,12 +89,16 @@ def empty_log(engine: Engine) -> None:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def migrate(engine: Engine) -> None:
-    config = Config()
-    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+@contextmanager
+def changing_schema(engine: Engine) -> Iterator[Connection]:
     with engine.begin() as connection:
         if engine.dialect.name == "sqlite":
             # Python's driver opens no transaction for DDL, so a crash would leave half a schema.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        yield connection
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    command.upgrade(config, revision)

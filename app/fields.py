@@ -22,6 +22,7 @@ Name = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=80),
     AfterValidator(_printable),
 ]
+Words = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_printable)]
 Number = Annotated[int, Field(ge=1, lt=2**31)]
 """A row's id or a round's number, within what both databases can hold."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]

@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from filelock import FileLock
-from sqlalchemy import URL, select
+from sqlalchemy import URL, Engine, select
 from sqlalchemy.orm import Session
 
 from app import database
+from app.bell import Bell
 from app.blobs import BlobStore
 from app.credentials import hashed, new_secret
 from app.federation.tables import Site
@@ -27,29 +28,32 @@ class Node:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.images = BlobStore(self.home / "images")
         self.weights = BlobStore(self.home / "weights")
+        self.steps = BlobStore(self.home / "steps")
+        """On the hub: each round's packed delta, under the name of the weights that it makes."""
+        self.work = self.home / "work"
         self.cache = self.home / "cache"
         self.image_cache = self.cache / "images"
-        embedded = self.home / "node.sqlite"
-        if not self.settings.database_url and not embedded.exists():
-            embedded.touch(mode=0o600)  # The operator's own folder may be open to others.
-        self.engine = database.connect(
-            self.settings.database_url or URL.create("sqlite", database=str(embedded))
-        )
+        self.statistics = self.cache / "statistics"
+        self.work_is_due, self.round_has_moved = Bell(), Bell()
+        self.job_is_new, self.version_is_promoted = Bell(), Bell()
+        self.engine = open_database(self.settings)
         with self.starting_alone():
-            database.migrate(self.engine)
+            with database.changing_schema(self.engine) as connection:
+                database.migrate(connection)
             with self.transaction() as session:
                 state = session.scalar(select(NodeState)) or _found(session)
                 self.id = state.id
-                if self.settings.shipped_model and state.served_version_id is None:
+                if self.settings.shipped_model and state.promoted_version_id is None:
                     registry.serve_shipped(session, self.weights)
 
     def session(self) -> Session:
         return Session(self.engine, expire_on_commit=False)
 
     @contextmanager
-    def transaction(self) -> Iterator[Session]:
+    def transaction(self, by: str = database.THE_NODE) -> Iterator[Session]:
         """Commits on leaving, unless by an exception."""
         with self.session() as session, session.begin():
+            database.act_as(session, by)
             yield session
 
     def starting_alone(self) -> FileLock:
@@ -58,11 +62,25 @@ class Node:
 
     def is_serving(self) -> bool:
         with self.transaction() as session:
-            last_step = node_state(session).reconciled_at
-        return last_step is not None and database.now() - last_step < timedelta(seconds=20)
+            return _is_fresh(node_state(session).reconciled_at)
+
+    def has_worker(self) -> bool:
+        with self.transaction() as session:
+            return _is_fresh(node_state(session).worker_seen_at)
 
     def updates(self, round_number: int) -> BlobStore:
         return BlobStore(self.home / "updates" / str(round_number))
+
+
+def open_database(settings: Settings) -> Engine:
+    embedded = settings.home / "node.sqlite"
+    if not settings.database_url and not embedded.exists():
+        embedded.touch(mode=0o600)  # The operator's own folder may be open to others.
+    return database.connect(settings.database_url or URL.create("sqlite", database=str(embedded)))
+
+
+def _is_fresh(heartbeat: datetime | None) -> bool:
+    return heartbeat is not None and database.now() - heartbeat < timedelta(seconds=20)
 
 
 def _found(session: Session) -> NodeState:

@@ -1,33 +1,55 @@
-"""The loops that keep a serving node moving: they read the database and do what is due."""
+"""The loops that keep a serving node moving: they read the database and do what is due.
+
+Each has a thread of its own, so that a hub or a broker that hangs holds up nothing else.
+"""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from app.bell import Bell
 from app.database import now
-from app.federation import rounds
+from app.federation import rounds, runs, waiting
+from app.federation.states import STAGE_DURING
 from app.jobs import leases
 from app.jobs.queue import celery_app, send
 from app.node import Node
 from app.node_state import lock_node
+from app.operations import pruning
+from app.outages import outage_of
 from app.problems import Problem
+from app.site import adoption
 from app.site.check_in import check_in
+from app.site.client import HubClient
 
 log = logging.getLogger(__name__)
+
+Step = Callable[[], float | None]
+"""May return how long to pause, in place of the usual time."""
+
+AWAITING_WORKER_SECONDS = 0.05
+"""The worker is another process, and cannot ring."""
+PRUNING_SECONDS = 30
 
 
 @contextmanager
 def reconciling(node: Node) -> Iterator[None]:
-    queue = celery_app(node)
+    queue, last_phase = celery_app(node), None
 
-    def advance_rounds() -> None:
+    def advance_rounds() -> float | None:
+        nonlocal last_phase
         with node.transaction() as session:
             state = lock_node(session)
-            rounds.excuse_downtime(session, node.settings, state.reconciled_at)
-            state.reconciled_at = now()
+            waiting.excuse_downtime(session, node.settings, state.reconciled_at)
             rounds.advance(session, node.settings)
-            rounds.discard_spent_updates(session, node)
+            pruning.discard_spent_updates(session, node)
+            state.reconciled_at = now()
+            round_ = runs.open_round(session)
+        if last_phase != (last_phase := round_ and round_.phase):
+            for bell in (node.round_has_moved, node.job_is_new, node.version_is_promoted):
+                bell.ring()
+        return while_working(round_ is not None and round_.state not in STAGE_DURING)
 
     def queue_jobs() -> None:
         with node.transaction() as session:
@@ -35,25 +57,50 @@ def reconciling(node: Node) -> Iterator[None]:
         for job in due:
             send(queue, job)
 
-    # A thread each, so that a hub or a broker that hangs holds up nothing else.
+    def call_hub() -> float | None:
+        if phase := check_in(node):
+            HubClient.of(node).wait_for_news(phase, node.settings.poll_seconds)
+            return 0
+        return None
+
+    def while_working(awaited: bool) -> float | None:
+        return AWAITING_WORKER_SECONDS if awaited and node.has_worker() else None
+
+    def prune() -> float:
+        pruning.prune(node)
+        return PRUNING_SECONDS
+
     stop = threading.Event()
-    pause = node.settings.poll_seconds
-    steps = {"rounds": advance_rounds, "broker": queue_jobs, "hub": lambda: check_in(node)}
-    for name, step in steps.items():
-        threading.Thread(target=_repeat, args=(name, step, pause, stop), daemon=True).start()
+    loops: dict[str, tuple[Step, Bell]] = {
+        "rounds": (advance_rounds, node.work_is_due),
+        "broker": (queue_jobs, node.job_is_new),
+        "hub": (call_hub, Bell()),
+        "adoption": (lambda: while_working(adoption.advance(node)), node.version_is_promoted),
+        "pruning": (prune, Bell()),
+    }
+    for name, (step, bell) in loops.items():
+        arguments = name, step, bell.heard_by_thread(), node.settings.poll_seconds, stop
+        threading.Thread(target=_repeat, args=arguments, daemon=True).start()
     try:
         yield
     finally:
         stop.set()
 
 
-def _repeat(name: str, step: Callable[[], None], pause: float, stop: threading.Event) -> None:
-    last_failure = None
-    while not stop.wait(pause):
+def _repeat(
+    name: str, step: Step, rung: threading.Event, usual: float, stop: threading.Event
+) -> None:
+    last_failure, pause = None, min(usual, 0.2)
+    while True:
+        rung.wait(pause)
+        rung.clear()
+        if stop.is_set():
+            return
         try:
-            step()
-            last_failure = None
+            wanted, last_failure = step(), None
+            pause = usual if wanted is None else wanted
         except Exception as error:
-            if str(error) != last_failure and not stop.is_set():
-                log.warning("%s: %s", name, error, exc_info=not isinstance(error, Problem))
-            last_failure = str(error)
+            failure = outage_of(error) or error
+            if str(failure) != last_failure and not stop.is_set():
+                log.warning("%s: %s", name, failure, exc_info=not isinstance(failure, Problem))
+            last_failure, pause = str(failure), usual

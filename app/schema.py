@@ -4,7 +4,7 @@ from importlib import import_module
 
 from app.database import Table
 
-for feature in ("accounts", "federation", "jobs", "models", "site", "studies"):
+for feature in ("accounts", "audit", "federation", "jobs", "models", "site", "studies"):
     import_module(f"app.{feature}.tables")
 import_module("app.node_state")
 

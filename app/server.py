@@ -1,92 +1,108 @@
 """`pneumofed serve`: uvicorn, the reconciler and the worker's process."""
 
 import logging
-import os
-import socket
 import subprocess
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 
 import uvicorn
 from fastapi import FastAPI
 from filelock import FileLock, Timeout
+from sqlalchemy.exc import OperationalError
 
-from app import processes
+from app import listening, logs, processes
 from app.accounts import users
-from app.models import registry, serving
+from app.listening import Listener
+from app.models import serving
 from app.node import Node
 from app.node_state import node_state
 from app.problems import Problem
 from app.reconciler import reconciling
 from app.web.application import create_app
+from app.web.transport import private_in_transit
 
 log = logging.getLogger(__name__)
 
 WORKER_RESTART_SECONDS = 3
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def serve(host: str, port: int, with_worker: bool) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+def serve(host: str, port: int, force_tls: bool, with_worker: bool) -> None:
     processes.exit_on_sigterm()
     processes.stop_with_parent()
     node = Node()
-    with _only_server(node):
-        _serve(node, host, port, with_worker)
-
-
-@contextmanager
-def _only_server(node: Node) -> Iterator[None]:
-    """A second server would replace the address that the first one's worker delivers to."""
-    try:
-        held = FileLock(node.home / "serve.lock").acquire(blocking=False)
-    except Timeout:
+    logs.configure(node.settings)
+    lead = FileLock(node.home / "serve.lock", thread_local=False)
+    if not _acquired(lead) and node.engine.dialect.name == "sqlite":
         detail = f"{node.home} is being served already. Another node needs its own PNEUMOFED_HOME."
-        raise Problem(409, "already_serving", detail) from None
-    with held:
-        yield
-
-
-def _serve(node: Node, host: str, port: int, with_worker: bool) -> None:
-    listener = _listen(host, port)
-    reachable = _ANY_ADDRESS.get(host, host)
-    url = (
-        f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{listener.getsockname()[1]}"
-    )
-    with node.transaction() as session:
-        node_state(session).url = url
-        setup_code = users.new_setup_code(session)
-        version = registry.served(session)
-    if version:
-        serving.scorer(node, version)
+        raise Problem(409, "already_serving", detail)
+    listener = listening.listen(node.settings, host, port, force_tls)
+    serving.warm_up(node)
 
     @asynccontextmanager
     async def while_serving(_app: FastAPI) -> AsyncIterator[None]:
-        with reconciling(node):
-            lines = [f"pneumofed is serving at {url}, and keeps its data in {node.home}"]
-            if setup_code:
-                lines.append(f"Create the first admin (one use): {url}/setup?code={setup_code}")
-            print("\n".join(lines), flush=True)
+        with _leading(node, listener, lead):
+            _announce(node, listener)
             yield
 
-    app = create_app(node, while_serving)
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=10)
+    config = uvicorn.Config(
+        private_in_transit(create_app(node, while_serving), node.settings.proxy),
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        ssl_certfile=listener.certificate,
+        ssl_keyfile=listener.key,
+        timeout_graceful_shutdown=10,
+    )
     with _worker() if with_worker else nullcontext():
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(config).run([listener.socket])
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+def _announce(node: Node, listener: Listener) -> None:
+    with node.transaction() as session:
+        setup_code = users.new_setup_code(session)
+    lines = [f"pneumofed is serving at {listener.public_url}, and keeps its data in {node.home}"]
+    if listener.certificate and not node.settings.tls_certificate:
+        lines.append(f"Browsers and programs must be told to trust {listener.certificate}")
+    if setup_code:
+        link = f"{listener.public_url}/setup?code={setup_code}"
+        lines.append(f"Create the first admin (one use): {link}")
+    print("\n".join(lines), flush=True)
+
+
+def _acquired(lock: FileLock) -> bool:
     try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
-        detail = f"Cannot listen on {host}:{port}. {cause}. Choose another --host or --port."
-        raise Problem(409, "cannot_listen", detail) from None
-    # Connections inherit this. asyncio sets it only on sockets that it opened itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+        return bool(lock.is_locked or lock.acquire(blocking=False))
+    except Timeout:
+        return False
+
+
+@contextmanager
+def _leading(node: Node, listener: Listener, lead: FileLock) -> Iterator[None]:
+    """Of a node's API processes, the one that holds `lead` runs the loops. The others stand by."""
+    stopping = threading.Event()
+
+    def take_over() -> None:
+        with node.transaction() as session:
+            state = node_state(session)
+            state.url, state.public_url = listener.url, listener.public_url
+        duties.enter_context(reconciling(node))
+
+    def stand_by() -> None:
+        while not stopping.wait(node.settings.poll_seconds):
+            with suppress(OperationalError):
+                if _acquired(lead):
+                    return take_over()
+        return None
+
+    with ExitStack() as duties:
+        duties.callback(stopping.set)
+        if lead.is_locked:
+            take_over()
+        else:
+            threading.Thread(target=stand_by, daemon=True).start()
+        yield
 
 
 @contextmanager

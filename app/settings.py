@@ -1,9 +1,16 @@
 """What an operator sets, each as a PNEUMOFED_ environment variable."""
 
 from pathlib import Path
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BeforeValidator, Field, FilePath, IPvAnyNetwork, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from app.models.criteria import Metric
+
+
+def _comma_separated(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
 class Settings(BaseSettings):
@@ -15,9 +22,19 @@ class Settings(BaseSettings):
     api_url: str | None = None
     shipped_model: bool = True
     scope_check: bool = True
+    log_level: Annotated[Literal["debug", "info", "warning"], BeforeValidator(str.lower)] = "info"
+
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    proxy: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_comma_separated)] = []
+
     poll_seconds: float = Field(default=1, gt=0, le=10)
     join_seconds: float = Field(default=60, ge=0)
     absence_seconds: float = Field(default=120, gt=0)
+    bound_updates: bool = True
+    gate_metric: Annotated[Metric, BeforeValidator(str.lower)] = Metric.AUC
+    gate_margin: float = Field(default=0, ge=0, le=1)
+    gate_quorum: float = Field(default=0.5, gt=0, le=1)
 
     @field_validator("home")
     @classmethod

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from app.accounts.roles import COMMAND_LINE
 from app.data import importing, sources
 from app.node import Node
 from app.settings import Settings
@@ -35,7 +36,7 @@ def main() -> None:
         home = Path(scratch)
         write_zip(home / "films.zip", images)
         node = Node(Settings(home=home, database_url=None, shipped_model=False, scope_check=False))
-        outcomes = importing.import_all(node, sources.on_disk(home / "films.zip"), "benchmark")
+        outcomes = importing.import_all(node, sources.on_disk(home / "films.zip"), COMMAND_LINE)
         for done, outcome in enumerate(outcomes, start=1):
             if done in (1, images // 10, images):
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000

@@ -10,8 +10,8 @@ x-node: &node
     PNEUMOFED_BROKER_URL: redis://redis:6379/0
     PNEUMOFED_API_URL: http://api:8000
     PGPASSWORD: &password ${POSTGRES_PASSWORD:?Generate one into docker/.env, as docs/node.md shows}
-    # The port is published on loopback alone, so only the host's reverse proxy sets these headers.
-    FORWARDED_ALLOW_IPS: 172.16.0.0/12,192.168.0.0/16
+    # The port is published on loopback alone, so only the host's reverse proxy and the worker call.
+    PNEUMOFED_PROXY: 172.16.0.0/12,192.168.0.0/16
   volumes:
     - node:/data
   networks: [default, storage]

@@ -3,11 +3,13 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+import torch
 
 from app.node import Node
 from app.settings import Settings
 from tests.support import services
 from tests.support.nodes import LiveNode, client_of
+from tests.support.scripted_hub import ScriptedHub
 
 hypothesis.settings.register_profile(
     "quick",
@@ -17,6 +19,9 @@ hypothesis.settings.register_profile(
     database=None,
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
+hypothesis.settings.register_profile(
+    "thorough", hypothesis.settings.get_profile("quick"), max_examples=600
+)
 hypothesis.settings.load_profile("quick")
 
 REAL_IMAGES = os.environ.get("PNEUMOFED_TEST_DATA")
@@ -25,6 +30,8 @@ SKIPS_FAIL = bool(os.environ.get("PNEUMOFED_TEST_NO_SKIPS"))
 # The settings of a developer's own node must never reach a test.
 for variable in [name for name in os.environ if name.startswith("PNEUMOFED_")]:
     del os.environ[variable]
+
+torch.set_num_threads(1)  # Several tests run at once.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -43,15 +50,15 @@ def real_images():
 
 
 @pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
-    with services.redis_server(tmp_path_factory.mktemp("redis")) as url:
-        yield url
+def redis_url():
+    with services.Redis() as server:
+        yield server.url
 
 
 @pytest.fixture(scope="session")
 def new_postgres_database():
-    with services.postgres_server() as new_database:
-        yield new_database
+    with services.Postgres() as server:
+        yield server.new_database
 
 
 @pytest.fixture
@@ -89,6 +96,11 @@ def admin(node):
 
 
 @pytest.fixture
+def hub(node):
+    return ScriptedHub(node)
+
+
+@pytest.fixture
 def serving_node(make_node):
     return make_node(shipped_model=True)
 
@@ -110,10 +122,7 @@ def live_node(tmp_path):
 
     yield make
     for live in made:
-        if live.process:
-            live.process.terminate()
-    for live in made:
-        live.stop()
+        live.kill()
         live.node.engine.dispose()
         if live.log.exists():
             print(f"--- {live.log}\n{live.log.read_text()}")

@@ -1,9 +1,10 @@
 import os
 import threading
 
-from celery.signals import worker_shutting_down
+from celery.signals import setup_logging, worker_shutting_down
 
-from app import processes
+from app import logs, processes
+from app.jobs import heartbeat
 from app.node import Node
 from worker.tasks import create_worker
 
@@ -14,14 +15,16 @@ def main() -> None:
     # Celery waits for running tasks before it exits, so they must hear of it and stop early.
     stopping = threading.Event()
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
+    node = Node()
+    setup_logging.connect(lambda **_: logs.configure(node.settings), weak=False)
+    threading.Thread(target=heartbeat.keep_beating, args=(node, stopping), daemon=True).start()
     # Threads, as CUDA cannot start after a fork; several, so that training holds up nothing.
-    create_worker(Node(), stopping).worker_main(
+    create_worker(node, stopping).worker_main(
         [
             "--quiet",
             "worker",
             "--pool=threads",
             "--concurrency=4",
-            "--loglevel=WARNING",
             "--without-gossip",
             "--without-mingle",
             "--without-heartbeat",

@@ -7,6 +7,7 @@ from app.jobs import running
 from app.jobs.queue import celery_app, task_name
 from app.jobs.tables import JobKind
 from app.node import Node
+from app.site import adoption
 from app.site import work as site
 
 WORK: dict[JobKind, running.Work] = {
@@ -14,6 +15,7 @@ WORK: dict[JobKind, running.Work] = {
     JobKind.TRAIN: site.train,
     JobKind.AGGREGATE: hub.aggregate,
     JobKind.VALIDATE: site.validate,
+    JobKind.TRY: adoption.try_version,
 }
 
 

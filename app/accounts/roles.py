@@ -5,6 +5,8 @@ from enum import StrEnum
 class Role(StrEnum):
     RADIOLOGIST = "radiologist"
     ADMIN = "admin"
+    METRICS = "metrics"
+    """For a token that may read /metrics, and nothing else."""
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,13 @@ class Caller:
     name: str
     role: Role
     user_id: int | None = None
+
+    @property
+    def actor(self) -> str:
+        """As the audit log names it. A token may have a user's name."""
+        if self is COMMAND_LINE:
+            return self.name
+        return f"{'user' if self.user_id else 'token'} {self.name}"
+
+
+COMMAND_LINE = Caller("command line", Role.ADMIN)

@@ -62,7 +62,7 @@ def change_own_password(
 def _sign_in(request: Request, response: Response, session: Session, user: User) -> None:
     response.set_cookie(
         guards.cookie_name(request),
-        sign_in.start_session(session, user),
+        sign_in.start_session(session, user, _address(request)),
         httponly=True,
         samesite="lax",
         secure=request.url.scheme == "https",

@@ -1,11 +1,12 @@
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
 from app.accounts.roles import Role
 from app.fields import Input, Name
 
+PersonsRole = Literal[Role.RADIOLOGIST, Role.ADMIN]
 TypedPassword = Annotated[str, Field(max_length=256)]
 Password = Annotated[TypedPassword, Field(min_length=12, examples=["a long phrase of your own"])]
 
@@ -28,12 +29,12 @@ class PasswordChange(Input):
 
 class NewUser(Input):
     name: Name = Field(examples=["night-shift"])
-    role: Role
+    role: PersonsRole
     password: Password
 
 
 class UserChange(Input):
-    role: Role | None = None
+    role: PersonsRole | None = None
     disabled: bool | None = None
     password: Password | None = None
 

@@ -11,8 +11,10 @@ from sqlalchemy.orm import Session
 from app.accounts import users
 from app.accounts.roles import Caller
 from app.accounts.tables import BrowserSession, SignInAttempt, User
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
-from app.database import now
+from app.database import act_as, now
 from app.node import Node
 from app.node_state import lock_node
 from app.problems import Problem
@@ -46,6 +48,10 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
 
     matches = users.passwords.verify(password, user.password_hash if user else _decoy_hash())
     if user is None or user.disabled or not matches:
+        with node.transaction("nobody") as session:
+            # Only a known name: people sometimes type their password into that field.
+            known = user.name if user else ""
+            audit.record(session, Topic.SIGN_IN, "failed to sign in", known, {"from": address})
         raise Problem(401, "wrong_password", "The name or the password is wrong.")
     with node.transaction() as session:
         session.execute(delete(SignInAttempt).where(same_name, same_address))
@@ -64,7 +70,9 @@ def _throttled(wait: timedelta) -> Problem:
     return Problem(429, "throttled", detail, {"Retry-After": str(seconds)})
 
 
-def start_session(session: Session, user: User) -> str:
+def start_session(session: Session, user: User, address: str) -> str:
+    act_as(session, Caller(user.name, user.role, user.id).actor)
+    audit.record(session, Topic.SIGN_IN, "signed in", user.name, {"from": address})
     session.execute(delete(BrowserSession).where(BrowserSession.expires_at < now()))
     secret = new_secret()
     expires_at = now() + SESSION_LIFETIME
@@ -73,6 +81,7 @@ def start_session(session: Session, user: User) -> str:
 
 
 def end_session(session: Session, secret: str) -> None:
+    audit.record(session, Topic.SIGN_IN, "signed out")
     session.execute(delete(BrowserSession).where(BrowserSession.secret_hash == hashed(secret)))
 
 

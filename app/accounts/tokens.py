@@ -6,6 +6,8 @@ from sqlalchemy.orm import Session
 from app.accounts.roles import Caller
 from app.accounts.schemas import IssuedToken, NewToken
 from app.accounts.tables import ApiToken
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
 from app.database import now
 from app.problems import found
@@ -16,11 +18,13 @@ def issue(session: Session, new: NewToken) -> IssuedToken:
     token = ApiToken(name=new.name, role=new.role, secret_hash=hashed(secret))
     session.add(token)
     session.flush()
+    audit.record(session, Topic.ACCESS, "issued token", new.name, {"role": new.role})
     return IssuedToken(id=token.id, token=secret)
 
 
 def revoke(session: Session, token_id: int) -> None:
     token = found(session.get(ApiToken, token_id), "token")
+    audit.record(session, Topic.ACCESS, "revoked token", token.name)
     token.revoked_at = token.revoked_at or now()
 
 

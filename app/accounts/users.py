@@ -7,6 +7,8 @@ from sqlalchemy.orm import Session
 from app.accounts.roles import Role
 from app.accounts.schemas import FirstAdmin, NewUser, UserChange
 from app.accounts.tables import BrowserSession, SetupLink, User
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
 from app.node_state import lock_node
 from app.problems import Problem, found
@@ -37,6 +39,7 @@ def create(session: Session, new: NewUser) -> User:
     )
     session.add(user)
     session.flush()
+    audit.record(session, Topic.ACCESS, "created user", new.name, {"role": new.role})
     return user
 
 
@@ -54,6 +57,10 @@ def change(session: Session, user_id: int, changes: UserChange) -> User:
         raise Problem(409, "last_admin", "This is the only admin. Make another one first.")
     if password_hash or user.disabled:
         session.execute(delete(BrowserSession).where(BrowserSession.user_id == user.id))
+    noted = changes.model_dump(exclude_none=True) | (
+        {"password": "changed"} if password_hash else {}
+    )
+    audit.record(session, Topic.ACCESS, "changed user", user.name, noted)
     return user
 
 

@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from app.cli import access, demo, evaluation, images, importing, reproduce, serving, training
+from app.cli import (
+    access,
+    demo,
+    evaluation,
+    images,
+    importing,
+    membership,
+    models,
+    operations,
+    reproduce,
+    serving,
+    training,
+)
 
 cli = typer.Typer(
     help="Pneumonia decision support that hospitals train together without sharing an image. "
@@ -20,10 +32,21 @@ cli.command()(evaluation.evaluate)
 cli.command("import")(importing.import_images)
 cli.command()(access.token)
 cli.command()(access.password)
-cli.command()(access.invite)
-cli.command()(access.join)
+cli.command()(membership.invite)
+cli.command()(membership.join)
+cli.command()(membership.leave)
+cli.command()(membership.revoke)
 cli.command()(training.train)
 cli.command()(training.rounds)
+cli.command()(models.models)
+cli.command()(models.pin)
+cli.command()(models.unpin)
+cli.command()(models.rollback)
+cli.command()(models.export)
+cli.command()(operations.doctor)
+cli.add_typer(operations.audit, name="audit")
+cli.command()(operations.backup)
+cli.command()(operations.restore)
 cli.command()(demo.demo)
 cli.command()(reproduce.reproduce)
 

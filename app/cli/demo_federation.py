@@ -16,7 +16,7 @@ import torch
 
 from app import processes
 from app.accounts import tokens, users
-from app.accounts.roles import Role
+from app.accounts.roles import COMMAND_LINE, Role
 from app.accounts.schemas import NewToken, NewUser
 from app.cli.following import follow
 from app.cli.terminal import remarks, with_progress
@@ -26,26 +26,32 @@ from app.data.planning import Wanted
 from app.data.sources import Source
 from app.federation import members
 from app.federation.recipe import RecipeRequest
+from app.models.version import MAX_INPUT_SIZE
 from app.node import Node
 from app.node_state import NodeState, node_state
 from app.problems import Problem
 from app.settings import Settings
-from app.site import joining, participation
+from app.site import adoption, joining, participation
+from app.site.participation import Participation
 from app.studies import cohorts
-from ml.patients import Split, deal, patient_from_file_name
+from ml.patients import MIN_PATIENTS, Split, deal, patient_from_file_name
 
 
 class Hospital:
     def __init__(self, letter: str, root: Path) -> None:
         self.name = f"Hospital {letter.upper()}"
-        # Never the operator's own database or broker, whatever their environment names.
-        self._settings = {"database_url": "", "broker_url": "", "api_url": "", "shipped_model": "0"}
-        self._settings["home"] = str(root / f"hospital-{letter}")
+        # Never the operator's own database, broker or certificate, whatever the environment names.
+        unset = dict.fromkeys(
+            ["database_url", "broker_url", "api_url", "tls_certificate", "tls_key"]
+        )
+        self._settings = unset | {"shipped_model": "0", "home": str(root / f"hospital-{letter}")}
         self.node = Node(Settings(**self._settings))  # type: ignore[arg-type]
         self._log = self.node.home / "serve.log"
 
     def start(self, threads: int, cleanup: ExitStack) -> None:
-        settings = {f"PNEUMOFED_{name.upper()}": value for name, value in self._settings.items()}
+        settings = {
+            f"PNEUMOFED_{name.upper()}": value or "" for name, value in self._settings.items()
+        }
         self._process = subprocess.Popen(
             processes.python_module("app", "serve", "--port", "0"),
             env=processes.child_environment() | settings | {"OMP_NUM_THREADS": str(threads)},
@@ -54,6 +60,9 @@ class Hospital:
             start_new_session=True,
         )
         cleanup.callback(processes.stop, self._process, 30)
+
+    def ask_to_stop(self) -> None:
+        self._process.terminate()
 
     def check_running(self) -> None:
         if self._process.poll() is not None:
@@ -87,18 +96,19 @@ def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bo
     with ExitStack() as cleanup:
         for hospital in hospitals:
             hospital.start(max((os.cpu_count() or 1) // count, 1), cleanup)
+        for hospital in hospitals:  # Last in, so that all hear of it before any is waited for.
+            cleanup.callback(hospital.ask_to_stop)
         _import(source, dict(zip(hospitals, shares, strict=True)))
         wait_until(lambda: all(hospital.node.is_serving() for hospital in hospitals))
         _federate(hub, hospitals[1:])
         _give_access(hospitals)
         wait_until(lambda: _all_ready(hub))
 
-        ended_well = follow(hub.node, participation.train(hub.node, recipe).run_id, check_running)
-        wait_until(lambda: all(_view(hospital) == _view(hub) for hospital in hospitals))
+        opening = participation.train(hub.node, recipe, COMMAND_LINE.actor)
+        ended_well = follow(hub.node, opening.run_id, check_running)
+        wait_until(lambda: all(_has_caught_up(hospital, hub) for hospital in hospitals))
         minutes, seconds = divmod(round(time.monotonic() - began), 60)
-        version = hub.state().served_version_id
-        serving = f"Every node serves version {version}." if version else "No version is served."
-        print(f"The run ended after {minutes} min {seconds} s. {serving}", flush=True)
+        print(f"The run ended after {minutes} min {seconds} s. {_serving(hospitals)}", flush=True)
         if keep_serving:
             print("The nodes keep serving until you press Ctrl-C.", flush=True)
             wait_until(lambda: False)
@@ -122,7 +132,7 @@ def _import(source: Source, shares: dict[Hospital, list[Wanted]]) -> None:
     torch.set_num_threads(1)  # An image to a core is faster than all cores on each image.
     pool = ThreadPoolExecutor(os.cpu_count())
     imports = [
-        pool.submit(importing.import_image, hospital.node, image, source.read, "demo")
+        pool.submit(importing.import_image, hospital.node, image, source.read, COMMAND_LINE)
         for turn in zip_longest(*shares.values())
         for hospital, image in zip(shares, turn, strict=True)
         if image
@@ -141,7 +151,7 @@ def _check_data(hospital: Hospital) -> None:
     with hospital.node.transaction() as session:
         counts = cohorts.summary(session)
     if counts[Split.TRAINING].patients_needed:
-        detail = f"Each hospital needs {cohorts.MIN_PATIENTS} training patients. Use fewer --sites."
+        detail = f"Each hospital needs {MIN_PATIENTS} training patients. Use fewer --sites."
         raise Problem(422, "not_enough_data", detail)
     splits = ", ".join(f"{each.patients} {split}" for split, each in counts.items())
     remarks.print(f"{hospital.name} has these patients: {splits}.")
@@ -153,10 +163,12 @@ def _federate(hub: Hospital, others: list[Hospital]) -> None:
     for hospital in others:
         new = members.NewInvitation(name=hospital.name, url=hub.state().url)
         with hub.node.transaction() as session:
-            issued = members.invite(session, new)
-        joining.join(hospital.node, issued.invitation)
+            issued = members.invite(session, hub.node.settings, new)
+        joining.join(hospital.node, issued.invitation, COMMAND_LINE.actor)
+    for hospital in (hub, *others):
+        choice = Participation(automatic=hospital is not hub, max_input_size=MAX_INPUT_SIZE)
         with hospital.node.transaction() as session:
-            participation.choose(session, participation.Participation(automatic=True))
+            participation.choose(session, choice)
 
 
 def _give_access(hospitals: list[Hospital]) -> None:
@@ -176,8 +188,16 @@ def _all_ready(hub: Hospital) -> bool:
     return all(site.can_train and (site.own or site.automatic) for site in sites)
 
 
-def _view(hospital: Hospital) -> tuple[str | None, list[str]]:
-    """What a member knows once it has caught up with the hub."""
+def _has_caught_up(hospital: Hospital, hub: Hospital) -> bool:
     with hospital.node.transaction() as session:
-        states: list[str] = [report.state for report in participation.rounds(session)]
-        return node_state(session).served_version_id, states
+        knows = node_state(session).promoted_version_id == hub.state().promoted_version_id
+        busy = participation.has_open_round(session) or adoption.is_pending(session)
+        return knows and not busy and bool(participation.rounds(session))
+
+
+def _serving(hospitals: list[Hospital]) -> str:
+    versions = {hospital.name: hospital.state().served_version_id for hospital in hospitals}
+    if len(distinct := set(versions.values())) > 1:
+        return " ".join(f"{name} serves {each or 'nothing'}." for name, each in versions.items())
+    [version] = distinct
+    return f"Every node serves version {version}." if version else "No version is served."

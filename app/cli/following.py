@@ -68,5 +68,5 @@ def _summary(report: RoundReport) -> str:
         parts.append(f"Version {report.version} is {'served' if report.served else 'held back'}.")
     if report.outcome and not report.served:
         parts.append(report.outcome)
-    parts += [f"{work.site} failed: {work.error}" for work in report.sites if work.error]
+    parts += [f"{work.site}: {work.error}" for work in report.sites if work.error]
     return " ".join(parts)

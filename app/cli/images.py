@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.terminal import COMMAND_LINE, remarks, with_progress
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import remarks, with_progress
 from app.formats import FINDINGS, score
 from ml import folders
 
@@ -26,7 +27,9 @@ def predict(
     for root, path in with_progress(files, "Scoring"):
         try:
             with path.open("rb") as file:
-                answer = reading.predict(node, file, folders.name_within(root, path), COMMAND_LINE)
+                answer = reading.predict(
+                    node, file, folders.name_within(root, path), COMMAND_LINE.name
+                )
         except (RefusedImage, Problem, OSError) as error:
             refused += 1
             detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.terminal import COMMAND_LINE, progress_bar, remarks
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import progress_bar, remarks
 
 
 def import_images(

@@ -9,6 +9,10 @@ import typer
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    tls: Annotated[
+        bool,
+        typer.Option("--tls", help="Speak TLS even on loopback. Beyond it, that is the default."),
+    ] = False,
     no_worker: Annotated[
         bool, typer.Option("--no-worker", help="Leave training to `pneumofed worker`.")
     ] = False,
@@ -16,7 +20,7 @@ def serve(
     """Serve the API and the pages, and run the worker."""
     from app import server
 
-    server.serve(host, port, with_worker=not no_worker)
+    server.serve(host, port, tls, with_worker=not no_worker)
 
 
 def worker() -> None:

@@ -9,9 +9,6 @@ from rich.progress import Progress
 
 T = TypeVar("T")
 
-COMMAND_LINE = "command line"
-"""Stands where the pages would name a user."""
-
 # File and hospital names may hold square brackets and colons, which rich would take as markup.
 results = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 remarks = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import remarks, results
 from app.formats import decimal, percent
 
@@ -15,6 +16,9 @@ def train(
     start: Annotated[
         Literal["served", "imagenet", "scratch"] | None,
         typer.Option(help="The weights to start from (served)."),
+    ] = None,
+    from_version: Annotated[
+        str | None, typer.Option("--from", help="An earlier version to start from.")
     ] = None,
     size: Annotated[int | None, typer.Option(help="The input size in pixels.")] = None,
     fraction: Annotated[float | None, typer.Option(help="C, the share of sites (1).")] = None,
@@ -28,6 +32,14 @@ def train(
     ] = None,
     patience: Annotated[int | None, typer.Option(help="Rounds with no better loss (5).")] = None,
     seed: Annotated[int | None, typer.Option(help="For sampling and augmentation (0).")] = None,
+    strategy: Annotated[
+        Literal["fedavg", "fedprox", "median"] | None, typer.Option(help="(fedavg)")
+    ] = None,
+    mu: Annotated[float | None, typer.Option(help="FedProx's pull to the start (0.01).")] = None,
+    quorum: Annotated[int | None, typer.Option(help="The fewest updates for a round (1).")] = None,
+    deadline: Annotated[
+        float | None, typer.Option(help="Minutes for slow sites (60 for each local epoch).")
+    ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Follow the run to its end.")] = False,
 ) -> None:
     """Train here in the open round, opening a run if none is open. Prints the round's number."""
@@ -48,15 +60,22 @@ def train(
         "frozen_stages": frozen_stages,
         "patience": patience,
         "seed": seed,
+        "from_version": from_version,
+        "strategy": strategy,
+        "mu": mu,
+        "quorum": quorum,
+        "deadline_minutes": deadline,
     }
     chosen = {name: value for name, value in options.items() if value is not None}
     node = Node()
-    opening = participation.train(node, RecipeRequest.model_validate(chosen))
+    opening = participation.train(node, RecipeRequest.model_validate(chosen), COMMAND_LINE.actor)
     print(opening.round_number, flush=True)
     if not opening.new:
         remarks.print(f"Joined run {opening.run_id}, which was open already and keeps its recipe.")
     if not node.is_serving():
         remarks.print("Training begins once this node is running: pneumofed serve")
+    elif not node.has_worker():
+        remarks.print("Training begins once this node has a worker running: pneumofed worker")
     if wait and not follow(node, opening.run_id):
         raise typer.Exit(1)
 

@@ -5,6 +5,7 @@ from pathlib import PurePath, PurePosixPath
 
 from sqlalchemy.orm import Session
 
+from app.accounts.roles import Caller
 from app.data import planning
 from app.data.outcomes import ImportStatus, Outcome, skipped
 from app.data.planning import Wanted
@@ -18,13 +19,15 @@ from ml import imaging
 from ml.refusals import RefusedImage
 
 
-def import_all(node: Node, source: Source, by: str) -> Iterator[Outcome]:
+def import_all(node: Node, source: Source, by: Caller) -> Iterator[Outcome]:
     """Each image is committed by itself, so an interrupted import keeps what it had added."""
     for step in planning.plan(source.paths, source.read):
         yield step if isinstance(step, Outcome) else import_image(node, step, source.read, by)
 
 
-def import_image(node: Node, wanted: Wanted, read: Callable[[PurePath], bytes], by: str) -> Outcome:
+def import_image(
+    node: Node, wanted: Wanted, read: Callable[[PurePath], bytes], by: Caller
+) -> Outcome:
     path = PurePosixPath(wanted.path)
     with serving.decoding:
         try:
@@ -33,13 +36,13 @@ def import_image(node: Node, wanted: Wanted, read: Callable[[PurePath], bytes], 
             serving.frontal_chest(node, arrival.film)
         except RefusedImage as refusal:
             return skipped(path, str(refusal))
-        with node.transaction() as session:
+        with node.transaction(by.actor) as session:
             status, detail = _add(session, node, arrival, Verdict(wanted.label), by)
     return Outcome(path=wanted.path, status=status, detail=detail)
 
 
 def _add(
-    session: Session, node: Node, arrival: Arrival, verdict: Verdict, by: str
+    session: Session, node: Node, arrival: Arrival, verdict: Verdict, by: Caller
 ) -> tuple[ImportStatus, str | None]:
     study = archive.store(session, node, arrival)
     if not study.frontal_chest:
@@ -56,7 +59,7 @@ def _add(
         return ImportStatus.CONFLICT, detail
     if study.from_test_folder:
         return ImportStatus.HELD_OUT, "The same image came from a test folder."
-    archive.label(session, study.id, verdict, by, imported=True)
+    archive.label(session, study.id, verdict, by.name, imported=True)
     if study.two_patients:
         other = archive.twins(session, study)[0].file_name
         detail = f"{other} has the same pixels under another patient id. Neither is used."

@@ -55,7 +55,7 @@ def import_image(
     if isinstance(step, Outcome):
         return step
     return importing.import_image(
-        node, step, lambda _: imaging.read_within_limit(file.file), caller.name
+        node, step, lambda _: imaging.read_within_limit(file.file), caller
     )
 
 
@@ -82,7 +82,7 @@ def import_zip(file: UploadFile, node: ThisNode, caller: TheCaller) -> Response:
     source = sources.in_zip(file.file, path_of(file).name)
 
     def lines() -> Iterator[str]:
-        for outcome in importing.import_all(node, source, caller.name):
+        for outcome in importing.import_all(node, source, caller):
             yield outcome.model_dump_json() + "\n"
         yield '{"finished": true}\n'
 

@@ -1,7 +1,9 @@
 """Reading the results out of the hub's rounds."""
 
+from dataclasses import asdict
+
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from app.federation.messages import DeliveredUpdate, Scores
 from app.federation.reports import RoundReport, SiteWork, UpdateReport
@@ -11,6 +13,7 @@ from app.federation.tables import Round
 
 def reports(session: Session, after: int = 0) -> list[RoundReport]:
     rounds = select(Round).where(Round.number > after).order_by(Round.number)
+    rounds = rounds.options(selectinload(Round.assignments))
     return [_report(round_) for round_ in session.scalars(rounds)]
 
 
@@ -26,7 +29,11 @@ def scores(round_: Round) -> dict[str, Scores]:
 
 def _report(round_: Round) -> RoundReport:
     sent = [
-        UpdateReport(site=work.site.name, examples=update.examples, loss=update.loss)
+        UpdateReport(
+            site=work.site.name,
+            **update.model_dump(include={"examples", "loss", "norm"}),
+            **asdict(update.share) if update.share else {},
+        )
         for work, update in zip(round_.delivered(Stage.TRAIN), updates(round_), strict=True)
     ]
     examples = sum(update.examples for update in sent)
@@ -40,6 +47,7 @@ def _report(round_: Round) -> RoundReport:
         started_by=round_.run.starter.name,
         opened_at=round_.opened_at,
         joinable_until=round_.joinable_until,
+        deadline=round_.deadline,
         ended_at=round_.ended_at,
         sites=[
             SiteWork(
@@ -54,6 +62,7 @@ def _report(round_: Round) -> RoundReport:
         ],
         updates=sent,
         training_loss=loss,
+        base_version=round_.base_version_id,
         version=round_.version_id,
         served=round_.served,
         outcome=round_.outcome,

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from app.federation.messages import DeliveredUpdate
-from app.federation.recipe import Recipe
+from app.federation.recipe import Recipe, Strategy
 
 
 class PreparationOrder(BaseModel):
@@ -14,3 +14,4 @@ class AggregationOrder(BaseModel):
     round_number: int
     base: str
     updates: list[DeliveredUpdate]
+    strategy: Strategy

@@ -6,8 +6,11 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app import tls
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
-from app.database import now
+from app.database import act_as, now
 from app.federation import runs
 from app.federation.invitation import HubUrl, InvitationText, is_loopback
 from app.federation.messages import Membership
@@ -16,6 +19,7 @@ from app.federation.tables import Invitation, Site
 from app.fields import Input, Name
 from app.node_state import lock_node
 from app.problems import Problem, found
+from app.settings import Settings
 
 INVITATION_LIFETIME = timedelta(days=7)
 
@@ -43,6 +47,10 @@ def sites(session: Session) -> list[Site]:
     return list(session.scalars(select(Site).filter_by(revoked_at=None).order_by(Site.id)))
 
 
+def by_name(session: Session, name: str) -> Site | None:
+    return next((site for site in sites(session) if site.name.casefold() == name.casefold()), None)
+
+
 def has_members(session: Session) -> bool:
     return len(sites(session)) > 1
 
@@ -62,7 +70,7 @@ def invitation_for(session: Session, secret: str) -> Invitation | None:
     return session.scalar(select(Invitation).filter_by(secret_hash=hashed(secret)))
 
 
-def invite(session: Session, new: NewInvitation) -> IssuedInvitation:
+def invite(session: Session, settings: Settings, new: NewInvitation) -> IssuedInvitation:
     if not lock_node(session).is_hub:
         raise Problem(409, "not_hub", "This node has joined a hub. Invitations are made there.")
     _check_name_free(session, new.name)
@@ -72,21 +80,26 @@ def invite(session: Session, new: NewInvitation) -> IssuedInvitation:
     )
     session.add(invitation)
     session.flush()
+    audit.record(session, Topic.MEMBERSHIP, "invited", new.name, {"url": str(new.url)})
+    certificate = tls.own_files(settings)[0].read_text() if new.url.scheme == "https" else None
     warning = f"This invitation names {new.url}, which only this machine can reach."
     return IssuedInvitation(
         id=invitation.id,
-        invitation=InvitationText(url=new.url, secret=secret).encode(),
+        invitation=InvitationText(url=new.url, secret=secret, certificate=certificate).encode(),
         expires_at=invitation.expires_at,
         warning=warning if is_loopback(str(new.url)) else None,
     )
 
 
 def withdraw_invitation(session: Session, invitation_id: int) -> None:
-    session.delete(found(session.get(Invitation, invitation_id), "invitation"))
+    lock_node(session)
+    invitation = found(session.get(Invitation, invitation_id), "invitation")
+    session.delete(invitation)
+    audit.record(session, Topic.MEMBERSHIP, "withdrew invitation", invitation.name)
 
 
 def admit(session: Session, secret: str) -> Membership:
-    lock_node(session)
+    state = lock_node(session)
     invitation = invitation_for(session, secret)
     if invitation is None or invitation.expires_at <= now():
         detail = "The invitation has been used or withdrawn, or has expired. Ask for a new one."
@@ -95,25 +108,29 @@ def admit(session: Session, secret: str) -> Membership:
     credential = new_secret("pfs_")
     session.add(Site(name=invitation.name, credential_hash=hashed(credential)))
     session.delete(invitation)
-    return Membership(name=invitation.name, credential=credential)
+    act_as(session, f"site {invitation.name}")
+    audit.record(session, Topic.MEMBERSHIP, "joined", invitation.name)
+    return Membership(name=invitation.name, credential=credential, timeline=state.timeline)
 
 
 def rename(session: Session, site_id: int, name: str) -> None:
     state = lock_node(session)
     site = found(session.get(Site, site_id), "site")
     _check_name_free(session, name, renamed=site)
+    audit.record(session, Topic.MEMBERSHIP, "renamed", site.name, {"name": name})
     site.name = name
     if site.own and state.is_hub:
         state.site_name = name
 
 
-def revoke(session: Session, site_id: int) -> None:
+def revoke(session: Session, site_id: int, action: str = "revoked") -> None:
     """What the site has delivered to the open round is dropped, unless it is summed already."""
     lock_node(session)
     site = found(session.get(Site, site_id), "site")
     if site.own:
         raise Problem(409, "own_site", "The hub cannot revoke its own hospital.")
     site.revoked_at = site.revoked_at or now()
+    audit.record(session, Topic.MEMBERSHIP, action, site.name)
     if round_ := runs.open_round(session):
         for work in round_.assignments:
             if work.site_id == site.id and work.stage == STAGE_DURING.get(round_.state):
@@ -121,5 +138,5 @@ def revoke(session: Session, site_id: int) -> None:
 
 
 def _check_name_free(session: Session, name: str, renamed: Site | None = None) -> None:
-    if any(site.name.casefold() == name.casefold() for site in sites(session) if site != renamed):
+    if by_name(session, name) not in (None, renamed):
         raise Problem(409, "name_taken", f"A hospital named {name} is a member already.")

@@ -4,14 +4,19 @@ from typing import Annotated, Literal, Protocol, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from app.federation.recipe import Recipe
+from app.federation.recipe import Epochs, InputSize, Recipe
 from app.federation.reports import RoundReport
 from app.federation.states import Stage
 from app.fields import Age, Count, Digest, HexId, Input, Name, Number
 from app.models.version import ModelVersion, Network
+from ml.bounds import Share
 from ml.metrics import BINS, Tally
+from ml.patients import MIN_PATIENTS
 from ml.scope import DIMENSIONS, Population
 
+PROTOCOL = "1"
+"""Both sides send it in `PROTOCOL_HEADER`. It rises when a message changes."""
+PROTOCOL_HEADER = "Pneumofed-Protocol"
 MAX_WEIGHTS_BYTES = 50_000_000
 """The network's 11.3 million parameters take 45 MB in fp32."""
 MAX_IMAGES = 10_000_000
@@ -21,9 +26,13 @@ class Redemption(Input):
     secret: str
 
 
-class Membership(BaseModel):
+class Greeting(BaseModel):
     name: Name
+
+
+class Membership(Greeting):
     credential: str
+    timeline: HexId
 
 
 class Consent(Protocol):
@@ -41,21 +50,44 @@ def agrees_to(consent: Consent, run_id: int) -> bool:
     return consent.left_run != run_id and (consent.automatic or consent.joined_run == run_id)
 
 
+class Limits(Input, from_attributes=True):
+    """The most that a hospital's admins let a run ask of it."""
+
+    max_epochs: Epochs
+    max_input_size: InputSize
+
+    def objection(self, input_size: int, epochs: int = 1) -> str | None:
+        if epochs > self.max_epochs:
+            return f"The run asks for {epochs} local epochs, and the limit is {self.max_epochs}."
+        if input_size > self.max_input_size:
+            return f"The run asks for {input_size} px, and the limit is {self.max_input_size}."
+        return None
+
+    def objection_to(self, order: "TrainingOrder | ValidationOrder") -> str | None:
+        if isinstance(order, TrainingOrder):
+            return self.objection(order.recipe.input_size, order.recipe.epochs)
+        networks = filter(None, (order.candidate, order.baseline))
+        return self.objection(max(network.input_size for network in networks))
+
+
 class WorkStatus(Input):
     round_number: Number
     stage: Stage
-    started: bool
+    state: Literal["waiting", "working", "failed"]
     progress: float = Field(ge=0, le=1)
-    error: str | None
+    error: str | None = Field(description="Why it failed, or what it is waiting out.")
 
 
 class CheckIn(Input):
     can_train: bool
     can_validate: bool
+    most_images: Count = Field(description="Its training images, rounded up to a power of two.")
+    limits: Limits
     automatic: bool
     joined_run: Number | None = None
     left_run: Number | None = None
-    serving: HexId | None = None
+    knows: HexId | None = Field(default=None, description="The promoted version, as last heard.")
+    timeline: HexId | None = None
     work: WorkStatus | None = None
     history_through: Count | None = Field(
         default=None, description="The last ended round that the site has; null asks for none."
@@ -70,6 +102,9 @@ class TrainingOrder(BaseModel):
     recipe: Recipe
     weights: Digest
     seed: int
+    last_accepted: Digest | None = Field(
+        description="The site's latest update in this run, whose rounding error it now carries."
+    )
 
 
 class ValidationOrder(BaseModel):
@@ -79,13 +114,18 @@ class ValidationOrder(BaseModel):
     baseline: Network | None
 
 
-class Briefing(BaseModel):
+class Briefing(Greeting):
     """The hub's answer to a check-in."""
 
-    name: Name
+    timeline: HexId = Field(description="When it changes, the history starts over.")
+    phase: str | None = Field(max_length=80, description="The open round's, to await news with.")
     order: TrainingOrder | ValidationOrder | None
-    served: ModelVersion | None = Field(description="Null if the site is serving it already.")
+    promoted: ModelVersion | None = Field(description="Null if the site knows it already.")
     history: list[RoundReport]
+
+
+class Origin(BaseModel):
+    base: Digest | None = Field(description="A site that has these needs only the step.")
 
 
 class Opening(BaseModel):
@@ -97,12 +137,22 @@ class Opening(BaseModel):
 
 
 class UpdateClaim(Input):
-    examples: int = Field(ge=1, le=MAX_IMAGES)
+    base: Digest = Field(description="The weights that it was trained from.")
+    examples: int = Field(ge=MIN_PATIENTS, le=MAX_IMAGES)
     loss: float = Field(ge=0, le=1e9)
 
 
-class DeliveredUpdate(UpdateClaim):
+class DeliveredUpdate(BaseModel):
+    examples: int
+    loss: float
     delta: Digest
+    norm: float = 0
+    share: Share | None = None
+    """Set once the round has all its updates."""
+
+
+class Receipt(BaseModel):
+    repeated: bool = Field(description="True if the hub had this very delivery already.")
 
 
 def _plausible(tally: Tally) -> Tally:
@@ -133,6 +183,7 @@ class Ages(Input, from_attributes=True):
 
 
 class Scores(Input):
+    weights: Digest | None = Field(default=None, description="The aggregate that was scored.")
     calibration: PlausibleTally = Field(description="The aggregate, on the calibration patients.")
     candidate: PlausibleTally = Field(description="The aggregate, on the validation patients.")
     baseline: PlausibleTally | None = Field(description="The served version, on the same ones.")

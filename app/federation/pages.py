@@ -1,6 +1,6 @@
 from fastapi import Request, Response
 
-from app.federation import members, rounds
+from app.federation import members, waiting
 from app.web.dependencies import Db, ThisNode
 from app.web.guards import admins, page_router
 from app.web.rendering import render
@@ -15,6 +15,6 @@ def hospitals_page(request: Request, session: Db, node: ThisNode) -> Response:
         session,
         "hospitals.html",
         sites=members.sites(session),
-        present=rounds.present_sites(session, node.settings),
+        present=waiting.present_sites(session, node.settings),
         invitations=members.open_invitations(session),
     )

@@ -1,10 +1,14 @@
 """The gate between an aggregate and the radiologists: how it is read, for whom, and whether."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from app.federation.messages import Scores
-from app.federation.reports import Results, SiteResult
+from app.federation.reports import Gate, Results, SiteResult
+from app.formats import counted
+from app.models import criteria
+from app.models.criteria import MIN_AUC, MIN_SITE_CASES, Metric
 from app.models.version import ModelVersion
 from ml.calibration import Calibration
 from ml.metrics import Metrics, Tally
@@ -12,13 +16,19 @@ from ml.scope import Population, Scope
 
 MIN_CASES = 30
 """Of each class over all the sites, both to fit the threshold and to judge it."""
-MIN_SITE_CASES = 10
-"""Of each class, for one site's patients to be covered."""
-MIN_AUC = 0.9
-MIN_SENSITIVITY = 0.85
-MIN_SPECIFICITY = 0.8
-THRESHOLD_NOISE = 0.01
-"""In balanced accuracy. Fitting each version's threshold afresh moves a few labels by itself."""
+MIN_TRAINING_IMAGES = 200
+"""To displace a version. With fewer, a better score is likelier luck than learning."""
+SWAPPED_AUC = 0.25
+"""Below this, films are ranked the wrong way round."""
+
+
+@dataclass(frozen=True)
+class Turnout:
+    members: Collection[str]
+    """Every site's name, whether or not it validated."""
+    validators: int
+    """How many of them have the patients to validate."""
+    training_images: int
 
 
 @dataclass(frozen=True)
@@ -31,81 +41,100 @@ class Verdict:
 
 
 def judge(
-    scores: Mapping[str, Scores],
+    all_scores: Mapping[str, Scores],
     served: ModelVersion | None,
     references: Iterable[Population],
-    members: Collection[str],
+    turnout: Turnout,
+    gate: Gate,
 ) -> Verdict:
-    """`scores` are by site, and `members` names every site, whether or not it validated."""
+    """`all_scores` are by site."""
+    swapped = _with_swapped_labels(all_scores)
+    scores = {name: each for name, each in all_scores.items() if name not in swapped}
     # A site where the network cannot rank films would drag the threshold down for all.
-    ranking = [each for each in scores.values() if _ranks_films(each.candidate)]
+    ranking = [each for each in scores.values() if _auc(each) >= MIN_AUC]
     fitting = Tally.total(each.calibration for each in ranking or scores.values())
     calibration = Calibration.fit(fitting)
 
-    sites = [_site_result(name, each, calibration) for name, each in scores.items()]
-    populations = {name: each.population(name) for name, each in scores.items()}
+    def pooled(names: Collection[str]) -> tuple[Metrics | None, Metrics | None]:
+        if not names:
+            return None, None
+        new = Tally.total(scores[name].candidate for name in names).metrics(calibration.cut)
+        old = Tally.total(filter(None, (scores[name].baseline for name in names)))
+        return new, old.metrics(served.calibration.cut) if served else None
+
+    sites = [
+        _site_result(name, each, calibration, served, name in swapped)
+        for name, each in all_scores.items()
+    ]
+    populations = {name: each.population(name) for name, each in all_scores.items()}
     covered = [populations[site.site] for site in sites if site.shortfall is None]
     scope = Scope.of(covered, [*references, *populations.values()])
 
     # The sites whose films are answered today, and those whose films would be.
-    before = [
-        n for n, each in populations.items() if served and served.scope.covers_population(each)
-    ]
-    answered = [
-        n for n, each in populations.items() if n in before or scope.covers_population(each)
-    ]
-
-    def pooled(names: Iterable[str]) -> tuple[Metrics | None, Metrics | None]:
-        chosen = [scores[name] for name in names]
-        if not chosen:
-            return None, None
-        new = Tally.total(each.candidate for each in chosen).metrics(calibration.cut)
-        old = Tally.total(each.baseline for each in chosen if each.baseline)
-        return new, old.metrics(served.calibration.cut) if served else None
+    before = {n for n in scores if served and served.scope.covers_population(populations[n])}
+    answered = [n for n in scores if n in before or scope.covers_population(populations[n])]
 
     candidate, baseline = pooled(answered or scores)
     if candidate is None:
         objection: str | None = "No hospital could validate it."
     else:
         objection = (
-            _too_few("Validation", candidate.cases, MIN_CASES)
-            or _below_floor(candidate)
-            or _too_few("Calibration", fitting.cases, MIN_CASES)
-            or _lost_cover(scope, served, members)
-            or _worse(*pooled(before))
+            _no_quorum(len(scores), turnout.validators, gate)
+            or criteria.too_few("Validation", candidate.cases, MIN_CASES)
+            or criteria.below_floor(candidate)
+            or criteria.too_few("Calibration", fitting.cases, MIN_CASES)
+            or _too_little_training(turnout.training_images, served)
+            or _lost_cover(scope, served, turnout.members)
+            or _no_gain(*pooled(sorted(before)), gate, extends_cover=len(answered) > len(before))
+            or _loss_at_a_site(site for site in sites if site.site in before)
         )
     everywhere, _ = pooled(scores)
     loss = everywhere.loss if everywhere else None
-    results = Results(validation=candidate, baseline=baseline, by_site=sites, loss=loss)
+    results = Results(validation=candidate, baseline=baseline, by_site=sites, loss=loss, gate=gate)
     return Verdict(calibration, scope, results, objection)
 
 
-def _ranks_films(tally: Tally) -> bool:
-    return (tally.metrics(cut=0).auc or 0) >= MIN_AUC
+def _auc(scores: Scores) -> float:
+    return Metric.AUC.of(scores.candidate.metrics(cut=0))
 
 
-def _site_result(name: str, scores: Scores, calibration: Calibration) -> SiteResult:
+def _with_swapped_labels(scores: Mapping[str, Scores]) -> set[str]:
+    """A network that most hospitals find good is not wrong on nearly every film at one."""
+    if sum(_auc(each) >= MIN_AUC for each in scores.values()) <= len(scores) / 2:
+        return set()
+    return {
+        name
+        for name, each in scores.items()
+        if min(each.candidate.cases) >= MIN_SITE_CASES and _auc(each) < SWAPPED_AUC
+    }
+
+
+def _site_result(
+    name: str, scores: Scores, calibration: Calibration, served: ModelVersion | None, swapped: bool
+) -> SiteResult:
     metrics = scores.candidate.metrics(calibration.cut)
-    shortfall = _too_few("Covering a hospital", metrics.cases, MIN_SITE_CASES)
-    return SiteResult(site=name, metrics=metrics, shortfall=shortfall or _below_floor(metrics))
+    shortfall = criteria.too_few("Covering a hospital", metrics.cases, MIN_SITE_CASES)
+    if swapped:
+        shortfall = "Its labels look swapped, so its scores are set aside."
+    return SiteResult(
+        site=name,
+        metrics=metrics,
+        baseline=served and scores.baseline and scores.baseline.metrics(served.calibration.cut),
+        shortfall=shortfall or criteria.below_floor(metrics),
+        labels_swapped=swapped,
+    )
 
 
-def _too_few(purpose: str, cases: tuple[int, int], needed: int) -> str | None:
-    if min(cases) >= needed:
+def _no_quorum(validated: int, validators: int, gate: Gate) -> str | None:
+    if validated >= (needed := math.ceil(round(gate.quorum * validators, 9))):
         return None
-    had = "{} normal and {} pneumonia".format(*cases)
-    return f"{purpose} needs {needed} cases of each class, and had {had}."
+    return f"It needs validating at {counted(needed, 'hospital')}, and {validated} did so."
 
 
-def _below_floor(metrics: Metrics) -> str | None:
-    for name, value, floor in (
-        ("AUC", metrics.auc, MIN_AUC),
-        ("sensitivity", metrics.recall, MIN_SENSITIVITY),
-        ("specificity", metrics.specificity, MIN_SPECIFICITY),
-    ):
-        if (value or 0) < floor:
-            return f"Its {name} of {value:.3f} is below the floor of {floor}."
-    return None
+def _too_little_training(images: int, served: ModelVersion | None) -> str | None:
+    if images >= MIN_TRAINING_IMAGES or not (served and served.scope.covered):
+        return None
+    return f"Replacing a version takes {MIN_TRAINING_IMAGES} training images, and it had {images}."
 
 
 def _lost_cover(scope: Scope, served: ModelVersion | None, members: Collection[str]) -> str | None:
@@ -117,19 +146,23 @@ def _lost_cover(scope: Scope, served: ModelVersion | None, members: Collection[s
     return None
 
 
-def _worse(candidate: Metrics | None, served: Metrics | None) -> str | None:
-    """Both figures count: a version can rank films better, and still give more wrong labels."""
+def _no_gain(
+    candidate: Metrics | None, served: Metrics | None, gate: Gate, extends_cover: bool
+) -> str | None:
+    """On the patients covered so far. Covering more of them is a gain in itself."""
     if candidate is None or served is None:
         return None
-    balanced = _balanced_accuracy(candidate), _balanced_accuracy(served)
-    for name, new, old, slack in (
-        ("AUC", candidate.auc or 0, served.auc or 0, 0),
-        ("balanced accuracy", *balanced, THRESHOLD_NOISE),
-    ):
-        if new < old - slack:
-            return f"Its {name} of {new:.4f} is below the served version's {old:.4f}."
+    if loss := criteria.any_loss(candidate, served):
+        return loss
+    gain = gate.metric.of(candidate) - gate.metric.of(served)
+    if round(gain, 9) >= (0 if extends_cover else gate.margin):
+        return None
+    change = f"Its {gate.metric.text} differs from the served version's by {gain:+.4f}"
+    return f"{change}, and the margin is {gate.margin:g}."
+
+
+def _loss_at_a_site(sites: Iterable[SiteResult]) -> str | None:
+    for site in sites:
+        if site.baseline and (loss := criteria.clear_loss(site.metrics, site.baseline)):
+            return f"It is worse at {site.site}. {loss}"
     return None
-
-
-def _balanced_accuracy(metrics: Metrics) -> float:
-    return ((metrics.recall or 0) + (metrics.specificity or 0)) / 2

@@ -1,6 +1,6 @@
-"""The hub's side of what sites ask and deliver."""
+"""The hub's answers to what sites ask."""
 
-from pydantic import BaseModel
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.database import now
@@ -9,54 +9,71 @@ from app.federation.messages import (
     Briefing,
     CheckIn,
     DeliveredUpdate,
-    Scores,
     TrainingOrder,
-    UpdateClaim,
     ValidationOrder,
     WorkStatus,
 )
-from app.federation.states import Stage, WorkState
+from app.federation.states import STAGE_DURING, Stage, WorkState
 from app.federation.tables import Assignment, Round, Site
 from app.fields import displayable
 from app.models import registry
 from app.models.version import Network
 from app.node import Node
 from app.node_state import lock_node
-from app.problems import Problem, found
-from ml import fedavg, weights
+from ml import fedavg
 
 
 def check_in(session: Session, site: Site, message: CheckIn) -> Briefing:
     state = lock_node(session)
     site.seen_at = now()
     site.can_train, site.can_validate = message.can_train, message.can_validate
+    site.most_images = message.most_images
     site.automatic = message.automatic
     site.joined_run, site.left_run = message.joined_run, message.left_run
 
     order = None
-    if round_ := runs.open_round(session):
-        for work in round_.outstanding():
-            if work.site_id == site.id and _goes_on(work, message.work):
-                order = _order(session, round_, work)
+    round_ = runs.open_round(session)
+    if round_ and (stage := STAGE_DURING.get(round_.state)):
+        work = session.get(Assignment, (round_.number, site.id, stage))
+        if work and work.is_awaited and _goes_on(work, message.work):
+            order = _order(session, round_, work)
+            if objection := message.limits.objection_to(order):
+                order, work.state, work.error = None, WorkState.DECLINED, objection
     known = message.history_through
+    if known and message.timeline != state.timeline:
+        known = 0
     return Briefing(
         name=site.name,
+        timeline=state.timeline,
+        phase=round_ and round_.phase,
         order=order,
-        served=None if message.serving == state.served_version_id else registry.served(session),
+        promoted=None if message.knows == state.promoted_version_id else registry.promoted(session),
         history=[] if known is None else history.reports(session, after=known),
     )
+
+
+def phase(node: Node) -> str | None:
+    with node.transaction() as session:
+        round_ = runs.open_round(session)
+        return round_.phase if round_ else None
+
+
+def base_of(session: Session, node: Node, digest: str) -> str | None:
+    """The weights that one round's step turns into these, if the hub still has that step."""
+    bases = select(Round.base_weights).filter_by(aggregate_weights=digest)
+    return session.scalar(bases) if digest in node.steps else None
 
 
 def _goes_on(work: Assignment, status: WorkStatus | None) -> bool:
     """Note how the site is doing; False once it has given up."""
     if status is None or (status.round_number, status.stage) != (work.round_number, work.stage):
-        work.state, work.progress = WorkState.WAITING, 0
-    elif status.error is not None:
-        work.state, work.error = WorkState.FAILED, displayable(status.error, 500)
-    else:
-        work.state = WorkState.WORKING if status.started else WorkState.WAITING
-        work.progress = status.progress
-    return work.state != WorkState.FAILED
+        work.state, work.progress, work.error = WorkState.WAITING, 0, None
+        return True
+    work.state, work.progress = WorkState(status.state), status.progress
+    work.error = status.error and displayable(status.error, 500)
+    if work.state == WorkState.WORKING:
+        work.active_at = now()
+    return work.is_awaited
 
 
 def _order(session: Session, round_: Round, work: Assignment) -> TrainingOrder | ValidationOrder:
@@ -68,7 +85,8 @@ def _order(session: Session, round_: Round, work: Assignment) -> TrainingOrder |
             position=round_.position,
             recipe=recipe,
             weights=round_.base_weights,
-            seed=fedavg.training_seed(recipe.seed, round_.number, work.site_id),
+            seed=fedavg.training_seed(recipe.seed, round_.position, work.site_id),
+            last_accepted=_last_accepted(session, round_, work.site_id),
         )
     baseline = round_.baseline_version_id
     return ValidationOrder(
@@ -78,45 +96,13 @@ def _order(session: Session, round_: Round, work: Assignment) -> TrainingOrder |
     )
 
 
-def receive_update(
-    session: Session, node: Node, site: Site, number: int, claim: UpdateClaim, delta: bytes
-) -> None:
-    try:
-        weights.check_fit(weights.from_bytes(delta))
-    except weights.InvalidWeights as fault:
-        detail = f"The update was refused. {displayable(str(fault), 300)}"
-        raise Problem(422, "invalid_update", detail) from None
-    lock_node(session)
-    round_ = found(session.get(Round, number), "round")
-    if work := _awaited(round_, site, Stage.TRAIN):
-        _deliver(work, DeliveredUpdate(**claim.model_dump(), delta=node.updates(number).add(delta)))
-
-
-def receive_scores(session: Session, site: Site, number: int, scores: Scores) -> None:
-    lock_node(session)
-    round_ = found(session.get(Round, number), "round")
-    if work := _awaited(round_, site, Stage.VALIDATE):
-        new, old = scores.candidate, scores.baseline
-        if round_.baseline_version_id is None:
-            comparable = old is None
-        else:
-            comparable = old is not None and old.cases == new.cases
-        if not comparable:
-            detail = "Score the served version, if there is one, on the same images."
-            raise Problem(422, "invalid_scores", detail)
-        _deliver(work, scores)
-
-
-def _awaited(round_: Round, site: Site, stage: Stage) -> Assignment | None:
-    """None if it was delivered before: a site that missed the answer may send again."""
-    for work in round_.work(stage):
-        if work.site_id == site.id and work.state == WorkState.DONE:
-            return None
-        if work.site_id == site.id and work in round_.outstanding():
-            return work
-    detail = f"Round {round_.number} ({round_.state}) is not waiting for this site to {stage}."
-    raise Problem(409, "not_awaited", detail)
-
-
-def _deliver(work: Assignment, result: BaseModel) -> None:
-    work.state, work.progress, work.result = WorkState.DONE, 1, result.model_dump(mode="json")
+def _last_accepted(session: Session, round_: Round, site_id: int) -> str | None:
+    result = session.scalar(
+        select(Assignment.result)
+        .filter_by(site_id=site_id, stage=Stage.TRAIN, state=WorkState.DONE)
+        .join(Round)
+        .filter_by(run_id=round_.run_id)
+        .order_by(Round.number.desc())
+        .limit(1)
+    )
+    return DeliveredUpdate.model_validate(result).delta if result else None

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from app.federation.recipe import Recipe
 from app.federation.states import RoundState, RunEnding, Stage, WorkState
 from app.fields import HexId, Number
+from app.models.criteria import Metric
 from ml.metrics import Metrics
 
 
@@ -22,12 +23,27 @@ class UpdateReport(BaseModel):
     site: str
     examples: int
     loss: float
+    norm: float = Field(default=0, description="The delta's Euclidean length, as sent.")
+    weight: float | None = Field(default=None, description="Its part of the mean, once bounded.")
+    scale: float = Field(default=1, description="Below 1 if the delta was too long, and shortened.")
 
 
 class SiteResult(BaseModel):
     site: str
     metrics: Metrics
+    baseline: Metrics | None = Field(default=None, description="The served version's, there.")
     shortfall: str | None = Field(description="Why it does not cover this site's patients.")
+    labels_swapped: bool = False
+
+
+class Gate(BaseModel):
+    """What the hub's operator asks of a version, beyond the floor and losing nothing."""
+
+    metric: Metric = Metric.AUC
+    margin: float = Field(default=0, ge=0, le=1, description="The least gain in the metric.")
+    quorum: float = Field(
+        default=0.5, gt=0, le=1, description="The share of the sites able to validate that must."
+    )
 
 
 class Results(BaseModel):
@@ -39,6 +55,7 @@ class Results(BaseModel):
     )
     by_site: list[SiteResult] = []
     loss: float | None = Field(default=None, description="The aggregate's, over every site.")
+    gate: Gate | None = None
 
 
 class RoundReport(Results):
@@ -50,12 +67,14 @@ class RoundReport(Results):
     started_by: str
     opened_at: datetime
     joinable_until: datetime | None
+    deadline: datetime | None = Field(default=None, description="Of the stage that it is in.")
     ended_at: datetime | None
     sites: list[SiteWork]
     updates: list[UpdateReport]
     training_loss: float | None
+    base_version: HexId | None = None
     version: HexId | None
-    served: bool
+    served: bool = Field(description="Whether it passed the gate. Each node then tests it again.")
     outcome: str | None
     run_ending: RunEnding | None = Field(description="Set on a run's last round.")
 

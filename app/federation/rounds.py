@@ -1,32 +1,25 @@
-"""The round's state machine: prepare, train, aggregate, validate, then serve or hold back.
+"""The round's state machine: prepare, train, aggregate, validate, then promote or hold back.
 
 Every step reads rows and writes rows in one transaction, so a restarted hub carries on.
 """
 
-import shutil
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from app.database import now
-from app.federation import history, members, promotion, runs
+from app.federation import assigning, closing, history, members, runs, waiting
 from app.federation.job_orders import AggregationOrder, PreparationOrder
 from app.federation.messages import agrees_to
-from app.federation.states import RoundState, RunEnding, Stage, WorkState
-from app.federation.tables import Assignment, Round, Site
+from app.federation.states import OUT_OF_THE_ROUND, RoundState, Stage
+from app.federation.tables import Round
 from app.formats import counted
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
-from app.models import registry
-from app.models.version import ModelVersion
-from app.node import Node
 from app.node_state import node_state
 from app.settings import Settings
-from ml import fedavg
-from ml.guard import shipped_guard
-from ml.scope import Scope
+from ml import bounds
 
 
 def advance(session: Session, settings: Settings) -> None:
@@ -44,28 +37,6 @@ def advance(session: Session, settings: Settings) -> None:
             return
 
 
-def present_sites(session: Session, settings: Settings) -> list[Site]:
-    recently = now() - timedelta(seconds=settings.absence_seconds)
-    return [site for site in members.sites(session) if site.seen_at and site.seen_at > recently]
-
-
-def excuse_downtime(session: Session, settings: Settings, last_step: datetime | None) -> None:
-    """Sites cannot check in while the hub is down, so that time does not make them absent."""
-    absence = timedelta(seconds=settings.absence_seconds)
-    if last_step and now() - last_step > absence / 2:
-        were_present = Site.seen_at > last_step - absence
-        session.execute(update(Site).where(were_present).values(seen_at=now()))
-
-
-def discard_spent_updates(session: Session, node: Node) -> None:
-    """A single site's delta says the most about its patients, so it is kept only until summed."""
-    round_ = runs.open_round(session)
-    needed = node.updates(round_.number).folder if round_ and not round_.aggregate_weights else None
-    for folder in node.home.glob("updates/*"):
-        if folder != needed:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
 def _prepare(session: Session, _settings: Settings, round_: Round) -> None:
     order = PreparationOrder(recipe=round_.run.recipe)
     if weights := _job_result(session, round_, JobKind.PREPARE, order):
@@ -73,55 +44,64 @@ def _prepare(session: Session, _settings: Settings, round_: Round) -> None:
 
 
 def _train(session: Session, settings: Settings, round_: Round) -> None:
+    recipe, run = round_.run.recipe, round_.run_id
     if round_.joinable_until is None:
         wait = settings.join_seconds if round_.position == 1 else 0
         round_.joinable_until = now() + timedelta(seconds=wait)
-    present = present_sites(session, settings)
-    able = [site for site in present if site.can_train]
-    willing = {site.id: site for site in able if agrees_to(site, round_.run_id)}
-    _assign_training(round_, willing)
-
-    undecided = any(site.id not in willing and site.left_run != round_.run_id for site in able)
-    if any(work.site_id in willing for work in round_.outstanding()):
-        return
-    if undecided and now() < round_.joinable_until:
-        return
+    able = [site for site in waiting.present_sites(session, settings) if site.can_train]
+    assigning.assign_training(session, settings, round_, [s for s in able if agrees_to(s, run)])
     if round_.position == 1 and not round_.assignments:
         return  # A hub with no images of its own waits for its first volunteer.
-    for work in round_.outstanding():
-        work.state = WorkState.LEFT if work.site in present else WorkState.ABSENT
-    if round_.delivered(Stage.TRAIN):
-        round_.state = RoundState.AGGREGATING
+    round_.deadline = round_.deadline or now() + recipe.time_allowed
+    undecided = any(not agrees_to(site, run) and site.left_run != run for site in able)
+    if undecided and now() < round_.joinable_until:
+        return
+
+    delivered = len(round_.delivered(Stage.TRAIN))
+    has_quorum = delivered >= recipe.quorum
+    if not waiting.is_over(round_, settings, has_quorum, _may_reach_quorum(session, round_)):
+        return
+    waiting.pass_over_the_rest(round_, settings)
+    if has_quorum:
+        _bound_updates(round_, settings)
+        round_.state, round_.deadline = RoundState.AGGREGATING, None
     else:
-        runs.abandon(session, round_, RoundState.FAILED, "No hospital delivered an update.")
+        short = f"It needs {counted(recipe.quorum, 'update')}, and got {delivered}."
+        reason = short if delivered else "No hospital delivered an update."
+        runs.abandon(session, round_, RoundState.FAILED, reason)
 
 
-def _assign_training(round_: Round, willing: dict[int, Site]) -> None:
-    """Keeps the share C of the willing sites at work as sites come, go and fail."""
-    states = {work.site_id: work.state for work in round_.work(Stage.TRAIN)}
-    done = {site for site, state in states.items() if state == WorkState.DONE}
-    able = done | {site for site in willing if states.get(site) != WorkState.FAILED}
-    recipe = round_.run.recipe
-    seed = recipe.seed + round_.number
-    for site in fedavg.choose_sites(able, recipe.fraction, seed, chosen=able & states.keys()):
-        _assign(round_, willing[site], Stage.TRAIN)
+def _may_reach_quorum(session: Session, round_: Round) -> bool:
+    """Whether enough sites could still deliver, and one at least has agreed to."""
+    out = {work.site_id for work in round_.work(Stage.TRAIN) if work.state in OUT_OF_THE_ROUND}
+    possible = [
+        site
+        for site in members.sites(session)
+        if site.can_train and site.id not in out and site.left_run != round_.run_id
+    ]
+    agreed = any(agrees_to(site, round_.run_id) for site in possible)
+    return agreed and len(possible) >= round_.run.recipe.quorum
 
 
-def _assign(round_: Round, site: Site, stage: Stage) -> None:
-    work = Assignment(site=site, site_id=site.id, stage=stage, state=WorkState.WAITING)
-    round_.assignments.append(work)
+def _bound_updates(round_: Round, settings: Settings) -> None:
+    updates = history.updates(round_)
+    counts, norms = [each.examples for each in updates], [each.norm for each in updates]
+    shares = bounds.shares(counts, norms, settings.bound_updates)
+    for work, update, share in zip(round_.delivered(Stage.TRAIN), updates, shares, strict=True):
+        work.result = update.model_copy(update={"share": share}).model_dump(mode="json")
 
 
-def _aggregate(session: Session, settings: Settings, round_: Round) -> None:
+def _aggregate(session: Session, _settings: Settings, round_: Round) -> None:
     order = AggregationOrder(
-        round_number=round_.number, base=round_.base_weights, updates=history.updates(round_)
+        round_number=round_.number,
+        base=round_.base_weights,
+        updates=history.updates(round_),
+        strategy=round_.run.recipe.strategy,
     )
     if weights := _job_result(session, round_, JobKind.AGGREGATE, order):
         round_.aggregate_weights, round_.state = weights, RoundState.VALIDATING
-        round_.baseline_version_id = node_state(session).served_version_id
-        for site in present_sites(session, settings):
-            if site.can_validate:
-                _assign(round_, site, Stage.VALIDATE)
+        round_.baseline_version_id = node_state(session).promoted_version_id
+        round_.deadline = now() + round_.run.recipe.time_allowed
 
 
 def _job_result(session: Session, round_: Round, kind: JobKind, order: BaseModel) -> str | None:
@@ -133,54 +113,9 @@ def _job_result(session: Session, round_: Round, kind: JobKind, order: BaseModel
 
 
 def _validate(session: Session, settings: Settings, round_: Round) -> None:
-    present = present_sites(session, settings)
-    if any(work.site in present for work in round_.outstanding()):
-        return
-    for work in round_.outstanding():
-        work.state = WorkState.ABSENT
-    _close(session, round_)
-    round_.run_ending = _ending(session, round_)
-    if round_.run_ending is None:
-        following = runs.add_round(session, round_.run, round_.position + 1)
-        following.base_weights = round_.aggregate_weights
-        following.base_version_id = round_.version_id
-
-
-def _close(session: Session, round_: Round) -> None:
-    sites = {site.name for site in members.sites(session)}
-    references = shipped_guard().references
-    served = registry.served(session)
-    verdict = promotion.judge(history.scores(round_), served, references, sites)
-    recipe, hospitals = round_.run.recipe, len(round_.delivered(Stage.TRAIN))
-    version = ModelVersion(
-        weights=round_.aggregate_weights,
-        input_size=recipe.input_size,
-        origin=f"Round {round_.number}, trained at {counted(hospitals, 'hospital')}",
-        parent=round_.base_version_id,
-        calibration=verdict.calibration,
-        metrics=verdict.results.validation,
-        scope=verdict.scope,
-    )
-    registry.add(session, version)
-    if verdict.objection is None:
-        registry.serve(session, version)
-    round_.version_id, round_.served = version.id, verdict.objection is None
-    round_.results_json = verdict.results.model_dump(mode="json")
-    round_.outcome = verdict.objection or _passed(verdict.scope, served)
-    round_.state, round_.ended_at = RoundState.CLOSED, now()
-
-
-def _passed(scope: Scope, before: ModelVersion | None) -> str:
-    covered = before.scope.covered if before else []
-    lost = ", ".join(each.name for each in covered if not scope.covers_population(each))
-    loss = f" No member has patients like those of {lost}, so it does not cover them."
-    return "It passed validation." + loss * bool(lost)
-
-
-def _ending(session: Session, round_: Round) -> RunEnding | None:
-    recipe = round_.run.recipe
-    if round_.position >= recipe.rounds:
-        return RunEnding.COMPLETED
-    so_far = session.scalars(select(Round).filter_by(run_id=round_.run_id).order_by(Round.number))
-    losses = [loss for earlier in so_far if (loss := earlier.results.loss) is not None]
-    return RunEnding.CONVERGED if fedavg.has_converged(losses, recipe.patience) else None
+    """The gate has a quorum of its own. Training does not wait for that, and goes on regardless."""
+    assigning.assign_validation(round_, waiting.present_sites(session, settings))
+    has_scores = bool(round_.delivered(Stage.VALIDATE))
+    if waiting.is_over(round_, settings, has_scores, may_reach_it=bool(round_.outstanding())):
+        waiting.pass_over_the_rest(round_, settings)
+        closing.close(session, settings, round_)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from app.federation import members
 from app.federation.members import IssuedInvitation, NewInvitation
 from app.fields import Input, Name, Number
-from app.web.dependencies import Db
+from app.web.dependencies import Db, ThisNode
 from app.web.guards import admins, api_router
 
 managing = api_router(admins, prefix="/api", tags=["Hospitals"])
@@ -55,9 +55,9 @@ def list_invitations(session: Db) -> list[InvitationOut]:
 
 
 @managing.post("/invitations", status_code=201)
-def invite(new: NewInvitation, session: Db) -> IssuedInvitation:
+def invite(new: NewInvitation, session: Db, node: ThisNode) -> IssuedInvitation:
     """A one-use invitation, valid for seven days."""
-    return members.invite(session, new)
+    return members.invite(session, node.settings, new)
 
 
 @managing.delete("/invitations/{invitation_id}", status_code=204)

@@ -5,15 +5,20 @@ from datetime import timedelta
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.database import now
 from app.federation.messages import Opening
 from app.federation.recipe import RecipeRequest, Start
 from app.federation.states import RoundState, RunEnding, WorkState
 from app.federation.tables import Round, Run, Site
+from app.formats import counted
 from app.jobs import leases
 from app.jobs.tables import Slot
 from app.models import registry
-from app.node_state import lock_node
+from app.models.version import ModelVersion
+from app.node import Node
+from app.node_state import lock_node, node_state
 from app.problems import Problem, found
 
 ARRIVAL_TIME = timedelta(seconds=20)
@@ -24,20 +29,34 @@ def open_round(session: Session) -> Round | None:
     return session.scalar(select(Round).where(Round.ended_at.is_(None)))
 
 
-def open_or_join(session: Session, site: Site, request: RecipeRequest) -> Opening:
+def open_or_join(session: Session, node: Node, site: Site, request: RecipeRequest) -> Opening:
     lock_node(session)
     if round_ := open_round(session):
         return Opening(run_id=round_.run_id, round_number=_next_to_train(round_), new=False)
-    served = registry.served(session)
-    run = Run(recipe_json=request.resolve(served).model_dump(mode="json"), starter_id=site.id)
+    hospitals = session.scalars(select(func.count(Site.id)).filter_by(revoked_at=None)).one()
+    if request.quorum > hospitals:
+        detail = f"A quorum of {request.quorum} is more than the {counted(hospitals, 'hospital')}."
+        raise Problem(422, "invalid_request", detail)
+    version = _starting_version(session, node, request)
+    run = Run(recipe_json=request.resolve(version).model_dump(mode="json"), starter_id=site.id)
     session.add(run)
     session.flush()
+    audit.record(session, Topic.ROUND, "opened run", run.id, run.recipe_json)
     round_ = add_round(session, run, position=1)
-    if served and request.start == Start.SERVED:
-        round_.base_weights, round_.base_version_id = served.weights, served.id
+    if version:
+        round_.base_weights, round_.base_version_id = version.weights, version.id
     else:
         round_.state = RoundState.PREPARING
+    node.work_is_due.ring()
     return Opening(run_id=run.id, round_number=round_.number, new=True)
+
+
+def _starting_version(session: Session, node: Node, request: RecipeRequest) -> ModelVersion | None:
+    if request.start != Start.SERVED:
+        return None
+    if request.from_version:
+        return registry.with_weights(session, node.weights, request.from_version)
+    return registry.served(session) if node_state(session).pinned else registry.promoted(session)
 
 
 def _next_to_train(round_: Round) -> int:
@@ -56,6 +75,7 @@ def add_round(session: Session, run: Run, position: int) -> Round:
     number = (session.scalar(select(func.max(Round.number))) or 0) + 1
     round_ = Round(number=number, run=run, position=position, state=RoundState.TRAINING)
     session.add(round_)
+    audit.record(session, Topic.ROUND, "opened round", number, {"run": run.id})
     return round_
 
 
@@ -78,3 +98,4 @@ def abandon(session: Session, round_: Round, state: RoundState, reason: str) -> 
     round_.state, round_.run_ending = state, RunEnding(state)
     round_.outcome, round_.ended_at = reason, now()
     leases.cancel(session, Slot.HUB)
+    audit.record(session, Topic.ROUND, f"{state} round", round_.number, {"outcome": reason})

@@ -29,8 +29,14 @@ class WorkState(StrEnum):
     DONE = "done"
     FAILED = "failed"
     LEFT = "left"
+    DECLINED = "declined"
+    SET_ASIDE = "set_aside"
     ABSENT = "absent"
+    STALLED = "stalled"
+    """The site answered, but its worker did not take up the job."""
+    LATE = "late"
     CANCELLED = "cancelled"
 
 
+OUT_OF_THE_ROUND = (WorkState.FAILED, WorkState.DECLINED, WorkState.SET_ASIDE, WorkState.CANCELLED)
 STAGE_DURING = {RoundState.TRAINING: Stage.TRAIN, RoundState.VALIDATING: Stage.VALIDATE}

@@ -24,6 +24,7 @@ class Site(Table):
     seen_at: Mapped[datetime | None]
     can_train: Mapped[bool] = mapped_column(default=False)
     can_validate: Mapped[bool] = mapped_column(default=False)
+    most_images: Mapped[int] = mapped_column(default=0)
     automatic: Mapped[bool] = mapped_column(default=False)
     joined_run: Mapped[int | None]
     left_run: Mapped[int | None]
@@ -62,13 +63,15 @@ class Round(Table):
     state: Mapped[RoundState]
     opened_at: Mapped[datetime] = mapped_column(default=now)
     joinable_until: Mapped[datetime | None]
+    deadline: Mapped[datetime | None]
+    """Of the sites' training, and then of their validation."""
     ended_at: Mapped[datetime | None]
 
     base_weights: Mapped[str | None]
     base_version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
     aggregate_weights: Mapped[str | None]
     baseline_version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
-    """The served version that the aggregate is scored against."""
+    """The promoted version that the aggregate is scored against."""
     version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
     results_json: Mapped[Json | None]
     served: Mapped[bool] = mapped_column(default=False)
@@ -77,9 +80,12 @@ class Round(Table):
     """Set on a run's last round."""
 
     run: Mapped[Run] = relationship(lazy="joined")
-    assignments: Mapped[list["Assignment"]] = relationship(
-        lazy="selectin", order_by="Assignment.site_id"
-    )
+    assignments: Mapped[list["Assignment"]] = relationship(order_by="Assignment.site_id")
+
+    @property
+    def phase(self) -> str:
+        """Changes whenever the sites have something new to do."""
+        return f"{self.number}-{self.state}{'-assigned' if self.deadline else ''}"
 
     @property
     def results(self) -> Results:
@@ -96,8 +102,7 @@ class Round(Table):
         return [
             assignment
             for assignment in self.assignments
-            if assignment.stage == STAGE_DURING.get(self.state)
-            and assignment.state in (WorkState.WAITING, WorkState.WORKING)
+            if assignment.stage == STAGE_DURING.get(self.state) and assignment.is_awaited
         ]
 
 
@@ -111,8 +116,14 @@ class Assignment(Table):
     stage: Mapped[Stage] = mapped_column(primary_key=True)
     state: Mapped[WorkState] = mapped_column(default=WorkState.WAITING)
     progress: Mapped[float] = mapped_column(default=0)
+    active_at: Mapped[datetime]
+    """When it was assigned, and then when the site's worker was last seen at it."""
     error: Mapped[str | None]
     result: Mapped[Json | None]
     """A `DeliveredUpdate` or `Scores`, by stage."""
 
     site: Mapped[Site] = relationship(lazy="joined")
+
+    @property
+    def is_awaited(self) -> bool:
+        return self.state in (WorkState.WAITING, WorkState.WORKING)

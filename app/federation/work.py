@@ -4,11 +4,13 @@ import logging
 
 from app.database import Json
 from app.federation.job_orders import AggregationOrder, PreparationOrder
-from app.federation.recipe import Start
+from app.federation.recipe import Start, Strategy
 from app.node import Node
 from app.problems import Problem
-from ml import fedavg, initial_weights, weights
+from ml import aggregation, initial_weights, weights
 from ml.dataset import Progress
+from ml.deltas import AGGREGATE_LEVELS, Delta
+from ml.files import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,16 @@ def prepare(node: Node, order: Json, _progress: Progress) -> str:
 def aggregate(node: Node, order: Json, _progress: Progress) -> str:
     job = AggregationOrder.model_validate(order)
     store = node.updates(job.round_number)
-    deltas = ((weights.from_bytes(store.read(sent.delta)), sent.examples) for sent in job.updates)
-    result = fedavg.aggregate(weights.from_bytes(node.weights.read(job.base)), deltas)
+    updates = (
+        (Delta.unpack(store.read(sent.delta)).values(), sent.share)
+        for sent in job.updates
+        if sent.share
+    )
+    exact = aggregation.combine(updates, job.strategy == Strategy.MEDIAN, scratch=node.home)
+    # The hub takes the same rounded step as the sites will, and so gets the same bits.
+    step = Delta.rounded(exact, AGGREGATE_LEVELS)
+    result = step.added_to(weights.from_bytes(node.weights.read(job.base)))
     weights.check_fit(result)
-    return node.weights.add(weights.to_bytes(result))
+    digest = node.weights.add(weights.to_bytes(result))
+    write_atomically(node.steps.path(digest), step.pack())
+    return digest

@@ -2,11 +2,12 @@
 
 from datetime import timedelta
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
 from app.database import Json, now
 from app.jobs.tables import Job, JobKind, JobState, Slot
+from app.node_state import lock_node
 
 LEASE = timedelta(seconds=20)
 MAX_CRASHES = 3
@@ -19,7 +20,7 @@ def current(session: Session, slot: Slot) -> Job | None:
 def want(session: Session, slot: Slot, kind: JobKind, round_number: int, order: Json) -> Job:
     """The slot's job for this work. Any other job in the slot is cancelled."""
     job = current(session, slot)
-    if job is None or (job.kind, job.round_number) != (kind, round_number):
+    if job is None or (job.kind, job.round_number, job.order) != (kind, round_number, order):
         cancel(session, slot)
         job = Job(slot=slot, kind=kind, round_number=round_number, order=order)
         session.add(job)
@@ -33,10 +34,15 @@ def cancel(session: Session, slot: Slot) -> None:
 
 def take_due(session: Session) -> list[Job]:
     """Jobs that are new, or whose task or worker was lost. Each is due again after a lease."""
+    lock_node(session)  # A job's maker rings while it holds this, and has not committed yet.
     lapsed = update(Job).where(Job.lease_until <= now())
+    got_further = Job.progress > Job.furthest
     session.execute(
         lapsed.where(Job.state == JobState.RUNNING).values(
-            state=JobState.QUEUED, crashes=Job.crashes + 1, progress=0
+            state=JobState.QUEUED,
+            crashes=case((got_further, 1), else_=Job.crashes + 1),
+            furthest=case((got_further, Job.progress), else_=Job.furthest),
+            progress=0,
         )
     )
     waiting = lapsed.where(Job.state == JobState.QUEUED)

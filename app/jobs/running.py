@@ -3,6 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import update
@@ -12,6 +14,7 @@ from app.database import Json, now
 from app.jobs.leases import LEASE
 from app.jobs.tables import Job, JobState
 from app.node import Node
+from app.outages import RETRY_SECONDS, outage_of
 from app.problems import Problem
 from ml.dataset import Progress
 
@@ -39,19 +42,32 @@ def run(node: Node, job_id: str, work: Work, stopping: threading.Event) -> None:
     lease = _Lease(node, job, stopping)
     threading.Thread(target=lease.keep_renewing, daemon=True).start()
     try:
-        result = work(node, job.order, lease.report)
-        lease.write(state=JobState.DONE, progress=1, result=result)
-    except Interrupted:
-        lease.write(state=JobState.QUEUED, progress=0, lease_until=now())
-    except Problem as problem:
-        lease.write(state=JobState.FAILED, error=problem.detail)
-    except Exception as error:
-        # The message stays in the log: it could name a file, and a job's error goes to the hub.
-        log.exception("The %s job of round %d failed", job.kind, job.round_number)
-        summary = f"{type(error).__name__}; the worker's log has the details."
-        lease.write(state=JobState.FAILED, error=summary)
+        lease.end(_attempt(node, job, work, lease.report))
     finally:
         lease.over.set()
+
+
+def _attempt(node: Node, job: Job, work: Work, progress: Progress) -> Json:
+    """The values that the job's row should end with."""
+    fields = {"job": job.kind, "round": job.round_number, "attempt": job.attempt}
+    log.info("began to %s", job.kind, extra={"fields": fields})
+    try:
+        result = work(node, job.order, progress)
+    except Interrupted:
+        return {"state": JobState.QUEUED, "progress": 0, "lease_until": now()}
+    except Problem as problem:
+        log.warning("could not %s: %s", job.kind, problem, extra={"fields": fields})
+        return {"state": JobState.FAILED, "error": problem.detail}
+    except Exception as error:
+        if outage := outage_of(error):
+            log.warning("will try again to %s: %s", job.kind, outage, extra={"fields": fields})
+            later = now() + timedelta(seconds=RETRY_SECONDS)
+            return {"state": JobState.QUEUED, "error": outage.detail, "lease_until": later}
+        # The message stays in the log: it could name a file, and a job's error goes to the hub.
+        log.exception("could not %s", job.kind, extra={"fields": fields})
+        summary = f"{type(error).__name__}; the worker's log has the details."
+        return {"state": JobState.FAILED, "error": summary}
+    return {"state": JobState.DONE, "progress": 1, "result": result, "error": None}
 
 
 class _Lease:
@@ -69,12 +85,19 @@ class _Lease:
 
     def keep_renewing(self) -> None:
         while not self.over.wait(self._node.settings.poll_seconds):
-            try:
-                self.write(progress=self._progress, lease_until=now() + LEASE)
-            except SQLAlchemyError as error:
-                log.warning("The lease could not be renewed: %s", error)
+            with suppress(SQLAlchemyError):
+                self._write(progress=self._progress, lease_until=now() + LEASE, error=None)
 
-    def write(self, **values: Any) -> None:
+    def end(self, values: Json) -> None:
+        """Waits out a database that is down, since the work itself is done."""
+        while True:
+            try:
+                return self._write(**values)
+            except SQLAlchemyError as error:
+                if not outage_of(error) or self._stopping.wait(self._node.settings.poll_seconds):
+                    raise
+
+    def _write(self, **values: Any) -> None:
         held = update(Job).where(
             Job.id == self._job.id, Job.attempt == self._job.attempt, Job.state == JobState.RUNNING
         )

@@ -8,10 +8,11 @@ from app.database import Json, Table, now
 
 
 class Slot(StrEnum):
-    """A node has at most one job as a hub and one as a site."""
+    """A node has at most one job as a hub, one as a site, and one for itself."""
 
     HUB = "hub"
     SITE = "site"
+    TRIAL = "trial"
 
 
 class JobKind(StrEnum):
@@ -19,6 +20,7 @@ class JobKind(StrEnum):
     TRAIN = "train"
     AGGREGATE = "aggregate"
     VALIDATE = "validate"
+    TRY = "try"
 
 
 class JobState(StrEnum):
@@ -42,6 +44,8 @@ class Job(Table):
     attempt: Mapped[int] = mapped_column(default=0)
     """Rises with each claim, which fences off an earlier holder."""
     crashes: Mapped[int] = mapped_column(default=0)
+    """Since it last got further than `furthest`."""
+    furthest: Mapped[float] = mapped_column(default=0)
     lease_until: Mapped[datetime] = mapped_column(default=now)
     progress: Mapped[float] = mapped_column(default=0)
     result: Mapped[str | None]

@@ -1,11 +1,15 @@
-"""The versions that this node holds, and the pointer to the served one."""
+"""The versions that this node holds, and the pointers to the promoted and the served one."""
 
+import functools
 from importlib.resources import files
 
-from sqlalchemy import select
+from sqlalchemy import Select, String, cast, select
 from sqlalchemy.orm import Session
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.blobs import BlobStore
+from app.database import now
 from app.models.tables import StoredVersion
 from app.models.version import ModelVersion
 from app.node_state import NodeState, node_state
@@ -13,28 +17,50 @@ from app.problems import Problem, found
 
 SHIPPED = files("ml") / "shipped"
 
+_MANIFESTS = select(cast(StoredVersion.manifest, String))
+_SERVED = _MANIFESTS.join(NodeState, NodeState.served_version_id == StoredVersion.id)
+_PROMOTED = _MANIFESTS.join(NodeState, NodeState.promoted_version_id == StoredVersion.id)
 
-def add(session: Session, version: ModelVersion) -> None:
-    """The weights must be in the node's store already."""
-    if session.get(StoredVersion, version.id) is None:
-        session.add(StoredVersion(id=version.id, manifest=version.model_dump(mode="json")))
+
+def add(session: Session, version: ModelVersion) -> StoredVersion:
+    if (stored := session.get(StoredVersion, version.id)) is None:
+        stored = StoredVersion(id=version.id, manifest=version.model_dump(mode="json"))
+        session.add(stored)
         session.flush()
+    return stored
 
 
-def serve(session: Session, version: ModelVersion) -> None:
-    """Requests read this pointer one by one, so the change needs no restart and fails none."""
-    add(session, version)
+def promote(session: Session, version: ModelVersion) -> None:
+    """Note that the hub's gate has passed it. `app.site.adoption` decides whether to serve it."""
+    stored = add(session, version)
+    stored.passed_gate, stored.trial_json = True, None
+    node_state(session).promoted_version_id = version.id
+
+
+def serve(session: Session, version: ModelVersion, why: str) -> None:
+    """Requests read this pointer one by one, so the change needs no restart and fails none.
+
+    The weights must be in the node's store already.
+    """
+    stored = add(session, version)
+    stored.first_served_at = stored.first_served_at or now()
     node_state(session).served_version_id = version.id
+    audit.record(session, Topic.MODEL, "began serving", version.id, {"why": why})
 
 
 def serve_shipped(session: Session, weights: BlobStore) -> None:
     weights.add((SHIPPED / "weights.safetensors").read_bytes())
-    serve(session, ModelVersion.model_validate_json((SHIPPED / "version.json").read_bytes()))
+    version = ModelVersion.model_validate_json((SHIPPED / "version.json").read_bytes())
+    promote(session, version)
+    serve(session, version, "It came with the package.")
 
 
 def served(session: Session) -> ModelVersion | None:
-    manifest = session.scalar(select(StoredVersion.manifest).join(NodeState))
-    return ModelVersion.model_validate(manifest) if manifest else None
+    return _one(session, _SERVED)
+
+
+def promoted(session: Session) -> ModelVersion | None:
+    return _one(session, _PROMOTED)
 
 
 def require_served(session: Session) -> ModelVersion:
@@ -44,10 +70,26 @@ def require_served(session: Session) -> ModelVersion:
 
 
 def get(session: Session, version_id: str) -> ModelVersion:
-    stored = found(session.get(StoredVersion, version_id), "model version")
-    return ModelVersion.model_validate(stored.manifest)
+    return found(_one(session, _MANIFESTS.where(StoredVersion.id == version_id)), "model version")
 
 
-def newest_first(session: Session) -> list[ModelVersion]:
-    manifests = select(StoredVersion.manifest).order_by(StoredVersion.added_at.desc())
-    return [ModelVersion.model_validate(manifest) for manifest in session.scalars(manifests)]
+def with_weights(session: Session, weights: BlobStore, version_id: str) -> ModelVersion:
+    version = get(session, version_id)
+    if version.weights not in weights:
+        detail = f"The weights of version {version_id} have been pruned, or have not arrived."
+        raise Problem(409, "no_weights", detail)
+    return version
+
+
+def newest_first(session: Session) -> list[StoredVersion]:
+    return list(session.scalars(select(StoredVersion).order_by(StoredVersion.added_at.desc())))
+
+
+def _one(session: Session, manifests: Select[str]) -> ModelVersion | None:
+    manifest = session.scalar(manifests)
+    return _parsed(manifest) if manifest else None
+
+
+@functools.lru_cache(maxsize=8)  # Every prediction asks, and a scope has thousands of numbers.
+def _parsed(manifest: str) -> ModelVersion:
+    return ModelVersion.model_validate_json(manifest)

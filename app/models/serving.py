@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from app.formats import age_ranges
+from app.models import registry
 from app.models.version import ModelVersion, Network
 from app.node import Node
 from ml import guard, imaging, refusals, weights
@@ -47,6 +48,13 @@ def frontal_chest(node: Node, film: Film) -> Point | None:
     with _loading:
         checker = guard.shipped_guard()
     return checker.frontal_chest(imaging.network_input(film, guard.INPUT_SIZE))
+
+
+def warm_up(node: Node) -> None:
+    with node.transaction() as session:
+        version = registry.served(session)
+    if version:
+        scorer(node, version)
 
 
 def scorer(node: Node, network: Network) -> Scorer:

@@ -45,3 +45,12 @@ class ModelVersion(Network):
     def id(self) -> str:
         # Not the threshold, whose last digit may differ between processors.
         return digest_of(self.model_dump_json(exclude={"id", "threshold"}).encode())[:12]
+
+
+class Trial(BaseModel):
+    """How a promoted version did on this hospital's own validation patients."""
+
+    passed: bool
+    outcome: str
+    metrics: Metrics | None = None
+    baseline: Metrics | None = Field(default=None, description="The served version's, on the same.")

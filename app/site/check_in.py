@@ -1,9 +1,16 @@
 """The site's regular call to its hub, and acting on the answer."""
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from app.federation.messages import Briefing, CheckIn, TrainingOrder, WorkStatus, agrees_to
+from app.federation.messages import (
+    Briefing,
+    CheckIn,
+    Limits,
+    TrainingOrder,
+    WorkStatus,
+    agrees_to,
+)
 from app.federation.states import Stage
 from app.fields import displayable
 from app.jobs import leases
@@ -15,22 +22,19 @@ from app.problems import Problem
 from app.site.client import HubClient
 from app.site.tables import MirroredRound
 from app.studies import cohorts
-from ml import weights
 from ml.patients import Split
 
+_AS_TOLD = {JobState.QUEUED: "waiting", JobState.FAILED: "failed"}
 
-def check_in(node: Node) -> None:
+
+def check_in(node: Node) -> str | None:
+    """Returns the open round's phase, if a round is open."""
     with node.transaction() as session:
         before = node_state(session)
         message = _message(session, before)
-    hub = HubClient.of(before, node.settings)
     try:
-        briefing = hub.check_in(message)
-        served = None if before.is_hub else briefing.served
-        if served:
-            hub.fetch_weights(served.weights, node.weights)
-            weights.check_fit(weights.from_bytes(node.weights.read(served.weights)))
-    except (Problem, weights.InvalidWeights) as failure:
+        briefing = HubClient.of(node).check_in(message)
+    except Problem as failure:
         with node.transaction() as session:
             node_state(session).hub_error = displayable(str(failure), 500)
         raise
@@ -38,47 +42,65 @@ def check_in(node: Node) -> None:
     with node.transaction() as session:
         state = lock_node(session)
         if state.site_credential != before.site_credential:
-            return  # The node joined another hub meanwhile.
+            return None  # The node joined another hub meanwhile.
         state.hub_error, state.site_name = None, briefing.name
-        _take_order(session, state, briefing)
-        if served:
-            registry.serve(session, served)
-        for report in briefing.history:
-            copy, ended = report.model_dump(mode="json"), report.ended_at is not None
-            session.merge(MirroredRound(number=report.number, ended=ended, report=copy))
+        if not state.is_hub:
+            _mirror(session, node, state, briefing)
+        _take_order(session, node, state, briefing)
+    return briefing.phase
 
 
 def _message(session: Session, state: NodeState) -> CheckIn:
     data = cohorts.summary(session)
+    training = data[Split.TRAINING]
+    images = 0 if training.patients_needed else training.normal + training.pneumonia
     last_ended = session.scalar(select(func.max(MirroredRound.number)).where(MirroredRound.ended))
     work = None
     if job := leases.current(session, Slot.SITE):
         work = WorkStatus(
             round_number=job.round_number,
             stage=Stage(job.kind),
-            started=job.state != JobState.QUEUED,
+            state=_AS_TOLD.get(job.state, "working"),
             progress=job.progress,
             error=job.error,
         )
     return CheckIn(
-        can_train=not data[Split.TRAINING].patients_needed,
+        can_train=bool(images),
         can_validate=not any(
             data[split].patients_needed for split in (Split.CALIBRATION, Split.VALIDATION)
         ),
+        # Rounded, or else the hub would see each film being labelled.
+        most_images=images and 1 << (images - 1).bit_length(),
+        limits=Limits.model_validate(state),
         automatic=state.automatic,
         joined_run=state.joined_run,
         left_run=state.left_run,
-        serving=state.served_version_id,
+        knows=state.promoted_version_id,
+        timeline=state.timeline,
         work=work,
         history_through=None if state.is_hub else last_ended or 0,
     )
 
 
-def _take_order(session: Session, state: NodeState, briefing: Briefing) -> None:
+def _mirror(session: Session, node: Node, state: NodeState, briefing: Briefing) -> None:
+    if briefing.timeline != state.timeline:
+        session.execute(delete(MirroredRound))
+        state.timeline, state.joined_run, state.left_run = briefing.timeline, None, None
+    for report in briefing.history:
+        copy, ended = report.model_dump(mode="json"), report.ended_at is not None
+        session.merge(MirroredRound(number=report.number, ended=ended, report=copy))
+    if briefing.promoted:
+        registry.promote(session, briefing.promoted)
+        node.version_is_promoted.ring()
+
+
+def _take_order(session: Session, node: Node, state: NodeState, briefing: Briefing) -> None:
     order = briefing.order
-    # Consent is checked here, so that no hub can make a hospital train.
-    if order is None or (isinstance(order, TrainingOrder) and not agrees_to(state, order.run_id)):
+    # Consent and limits are checked here, so that no hub can make a hospital do more.
+    unwilling = isinstance(order, TrainingOrder) and not agrees_to(state, order.run_id)
+    if order is None or unwilling or Limits.model_validate(state).objection_to(order):
         leases.cancel(session, Slot.SITE)
-    else:
-        kind, details = JobKind(order.stage), order.model_dump(mode="json")
-        leases.want(session, Slot.SITE, kind, order.round_number, details)
+        return
+    kind, details = JobKind(order.stage), order.model_dump(mode="json")
+    if leases.want(session, Slot.SITE, kind, order.round_number, details).state == JobState.QUEUED:
+        node.job_is_new.ring()

@@ -1,27 +1,34 @@
-"""The only code that talks to the hub."""
+"""The only code that talks to the hub. What it sends goes into the audit log first."""
 
 import functools
+import ssl
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from app.blobs import BlobStore, digest_of
-from app.federation.invitation import InvitationText, is_loopback
+from app import tls
+from app.audit import log as audit
+from app.blobs import digest_of
+from app.database import Json
+from app.federation.invitation import is_loopback
 from app.federation.messages import (
     MAX_WEIGHTS_BYTES,
+    PROTOCOL,
+    PROTOCOL_HEADER,
     Briefing,
     CheckIn,
+    Greeting,
     Membership,
     Opening,
-    Redemption,
+    Origin,
     Scores,
     UpdateClaim,
 )
 from app.federation.recipe import RecipeRequest
-from app.node_state import NodeState
+from app.node import Node
+from app.node_state import node_state
 from app.problems import Problem
-from app.settings import Settings
 
 Message = TypeVar("Message", bound=BaseModel)
 
@@ -29,60 +36,93 @@ Message = TypeVar("Message", bound=BaseModel)
 class HubUnreachable(Problem):
     """Worth trying again, unlike a refusal."""
 
-    def __init__(self, url: str, cause: object) -> None:
-        super().__init__(502, "hub_unreachable", f"The hub at {url} did not answer: {cause}")
+    def __init__(self, url: str, cause: object, code: str = "hub_unreachable") -> None:
+        super().__init__(502, code, f"The hub at {url} did not answer: {cause}")
 
 
 class HubClient:
-    def __init__(self, url: str, credential: str | None = None, own: bool = False) -> None:
-        self._url = url.rstrip("/")
-        self._headers = {"Authorization": f"Bearer {credential}"} if credential else {}
-        self._http = _http(use_proxy=not own and not is_loopback(url))
+    def __init__(
+        self,
+        node: Node,
+        url: str,
+        certificate: str | None,
+        credential: str | None = None,
+        own: bool = False,
+    ) -> None:
+        self._node, self._url, self._pinned = node, url.rstrip("/"), certificate is not None
+        self._headers = {PROTOCOL_HEADER: PROTOCOL}
+        if credential:
+            self._headers["Authorization"] = f"Bearer {credential}"
+        self._http = _http(certificate, use_proxy=not own and not is_loopback(url))
 
     @classmethod
-    def of(cls, state: NodeState, settings: Settings) -> "HubClient":
-        url = state.hub_url or settings.api_url or state.url
-        return cls(url, state.site_credential, own=state.is_hub)
+    def of(cls, node: Node) -> "HubClient":
+        with node.transaction() as session:
+            state = node_state(session)
+        if state.hub_url:
+            return cls(node, state.hub_url, state.hub_certificate, state.site_credential)
+        url = node.settings.api_url or state.url
+        certificate = None
+        if url.startswith("https:") and state.url.startswith("https:"):
+            certificate = tls.served_files(node.settings)[0].read_text()
+        return cls(node, url, certificate, state.site_credential, own=True)
 
-    def redeem(self, invitation: InvitationText) -> Membership:
-        answer = self._send("POST", "/members", Redemption(secret=invitation.secret))
-        return self._parse(Membership, answer)
+    def redeem(self, secret: str) -> Membership:
+        return self._parse(Membership, self._send("POST", "/members", json={"secret": secret}))
+
+    def greet(self) -> Greeting:
+        return self._parse(Greeting, self._send("GET", "/membership"))
+
+    def resign(self) -> None:
+        self._send("DELETE", "/membership")
 
     def check_in(self, message: CheckIn) -> Briefing:
-        return self._parse(Briefing, self._send("POST", "/check-in", message))
+        noted = message.model_dump(mode="json", exclude={"work": {"progress"}})
+        answer = self._send("POST", "/check-in", noted, json=message.model_dump(mode="json"))
+        return self._parse(Briefing, answer)
+
+    def wait_for_news(self, phase: str, seconds: float) -> None:
+        self._send("GET", "/news", params={"phase": phase, "seconds": seconds})
 
     def open_or_join(self, request: RecipeRequest) -> Opening:
-        return self._parse(Opening, self._send("POST", "/runs", request))
+        return self._parse(Opening, self._send_whole("POST", "/runs", request))
 
     def cancel(self, run_id: int) -> None:
-        self._request("POST", f"/runs/{run_id}/cancel")
+        self._send("POST", f"/runs/{run_id}/cancel")
 
-    def fetch_weights(self, digest: str, store: BlobStore) -> None:
-        if digest in store:
-            return
-        content = self._request("GET", f"/weights/{digest}")
-        if digest_of(content) != digest:
-            raise Problem(502, "bad_weights", "The weights from the hub do not match their hash.")
-        store.add(content)
+    def origin(self, digest: str) -> Origin:
+        return self._parse(Origin, self._send("GET", f"/weights/{digest}/origin"))
+
+    def step(self, digest: str) -> bytes:
+        return self._send("GET", f"/weights/{digest}/step")
+
+    def weights(self, digest: str) -> bytes:
+        return self._send("GET", f"/weights/{digest}")
 
     def deliver_update(self, round_number: int, claim: UpdateClaim, delta: bytes) -> None:
+        noted = {**claim.model_dump(), "sha256": digest_of(delta), "bytes": len(delta)}
         path = f"/rounds/{round_number}/update"
-        self._request("PUT", path, params=claim.model_dump(), content=delta)
+        self._send("PUT", path, noted, params=claim.model_dump(), content=delta)
 
     def deliver_scores(self, round_number: int, scores: Scores) -> None:
-        self._send("PUT", f"/rounds/{round_number}/scores", scores)
+        self._send_whole("PUT", f"/rounds/{round_number}/scores", scores)
 
-    def _parse(self, message: type[Message], answer: bytes) -> Message:
+    def _parse(self, message: type[Message], answer: bytes, status: int = 200) -> Message:
         try:
             return message.model_validate_json(answer)
         except ValidationError:
-            detail = f"{self._url} answered, but not as a hub of this version of pneumofed does."
+            detail = f"{self._url} answered HTTP {status}, but not as a pneumofed hub does."
             raise Problem(502, "not_a_hub", detail) from None
 
-    def _send(self, method: str, path: str, message: BaseModel) -> bytes:
-        return self._request(method, path, json=message.model_dump(mode="json"))
+    def _send_whole(self, method: str, path: str, message: BaseModel) -> bytes:
+        content = message.model_dump(mode="json")
+        return self._send(method, path, content, json=content)
 
-    def _request(self, method: str, path: str, **parts: Any) -> bytes:
+    def _send(self, method: str, path: str, noted: Json | None = None, **parts: Any) -> bytes:
+        with self._node.transaction() as session:
+            audit.record_sending(
+                session, f"{method} /hub{path}", {"to": self._url, **(noted or {})}
+            )
         url, body = f"{self._url}/hub{path}", bytearray()
         try:
             with self._http.stream(method, url, headers=self._headers, **parts) as response:
@@ -91,15 +131,31 @@ class HubClient:
                     if len(body) > MAX_WEIGHTS_BYTES:
                         raise Problem(502, "too_large", "The hub's answer is larger than a model.")
         except httpx.HTTPError as error:
-            raise HubUnreachable(self._url, error) from None
+            raise self._unreachable(error) from None
         if response.is_success:
             return bytes(body)
+        if response.status_code == 507:
+            raise HubUnreachable(self._url, "its disk is full.")
         if response.is_server_error:
-            raise HubUnreachable(self._url, f"HTTP {response.status_code}")
-        refusal = self._parse(_Refusal, bytes(body))
+            raise HubUnreachable(self._url, f"HTTP {response.status_code}.")
+        refusal = self._parse(_Refusal, bytes(body), response.status_code)
         # The hub's 401 is about this site; passed on, it would sign the admin out of the page.
         status = 403 if response.status_code == 401 else response.status_code
         raise Problem(status, refusal.code, refusal.detail)
+
+    def _unreachable(self, error: BaseException) -> HubUnreachable:
+        cause = error
+        while not isinstance(cause, ssl.SSLError) and (
+            inner := cause.__cause__ or cause.__context__
+        ):
+            cause = inner
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            expected = "the one in the invitation" if self._pinned else "trusted here"
+            fault = f"its certificate is not {expected} ({cause.verify_message})."
+            return HubUnreachable(self._url, fault, "bad_certificate")
+        if isinstance(cause, ssl.SSLError) and cause.reason == "WRONG_VERSION_NUMBER":
+            return HubUnreachable(self._url, "it speaks plain HTTP, not TLS.", "bad_certificate")
+        return HubUnreachable(self._url, f"{str(error).rstrip('.') or type(error).__name__}.")
 
 
 class _Refusal(BaseModel):
@@ -107,6 +163,7 @@ class _Refusal(BaseModel):
     detail: str
 
 
-@functools.cache
-def _http(use_proxy: bool) -> httpx.Client:
-    return httpx.Client(timeout=httpx.Timeout(60, connect=10), trust_env=use_proxy)
+@functools.lru_cache(maxsize=4)
+def _http(certificate: str | None, use_proxy: bool) -> httpx.Client:
+    trust = tls.trusting_only(certificate) if certificate else httpx.create_ssl_context()
+    return httpx.Client(timeout=httpx.Timeout(60, connect=10), trust_env=use_proxy, verify=trust)

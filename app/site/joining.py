@@ -3,22 +3,25 @@
 from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
 from app.federation import members, runs
 from app.federation.invitation import InvitationText
+from app.federation.messages import Membership
 from app.federation.states import RoundState
 from app.federation.tables import Invitation
 from app.jobs import leases
 from app.jobs.tables import Slot
 from app.node import Node
-from app.node_state import NodeState, lock_node
+from app.node_state import NodeState, lock_node, new_timeline, node_state
 from app.problems import Problem
-from app.site.client import HubClient
+from app.site.client import HubClient, HubUnreachable
 from app.site.tables import MirroredRound
 
 
-def join(node: Node, text: str) -> NodeState:
-    """The node keeps its studies and its own rounds, and its model until the hub's arrives."""
+def join(node: Node, text: str, by: str) -> NodeState:
+    """The node keeps its studies and its own rounds, and its model until the hub's passes here."""
     invitation = InvitationText.decode(text)
     with node.transaction() as session:
         if members.invitation_for(session, invitation.secret):
@@ -27,33 +30,60 @@ def join(node: Node, text: str) -> NodeState:
         if members.has_members(session):
             raise Problem(409, "has_members", "A hub that has members cannot join another.")
 
-    membership = HubClient(str(invitation.url)).redeem(invitation)
+    membership, certificate = _redeem(node, invitation)
 
-    with node.transaction() as session:
+    with node.transaction(by) as session:
         state = lock_node(session)
         if round_ := runs.open_round(session):
             runs.abandon(session, round_, RoundState.CANCELLED, "This node joined another hub.")
         session.execute(delete(Invitation))
         _forget_hub(session, state)
-        state.hub_url = str(invitation.url).rstrip("/")
+        state.hub_url, state.hub_certificate = str(invitation.url).rstrip("/"), certificate
         state.site_name, state.site_credential = membership.name, membership.credential
+        state.timeline = membership.timeline
+        audit.record(session, Topic.MEMBERSHIP, "joined", state.hub_url, {"as": membership.name})
         return state
 
 
-def leave(session: Session) -> None:
-    """Become its own hub again, with the model that it serves. The old hub sees it as offline."""
-    state = lock_node(session)
-    if state.is_hub:
-        raise Problem(409, "not_member", "This node has not joined a hub.")
-    _forget_hub(session, state)
-    own = members.own_site(session)
-    state.hub_url, state.site_name, state.site_credential = None, own.name, new_secret("pfs_")
-    own.credential_hash = hashed(state.site_credential)
+def _redeem(node: Node, invitation: InvitationText) -> tuple[Membership, str | None]:
+    """Also returns the certificate to trust from now on, or None to trust the authorities.
+
+    A hub cannot know whether a proxy with a public certificate stands at its address.
+    """
+    url, own = str(invitation.url), invitation.certificate
+    try:
+        return HubClient(node, url, own).redeem(invitation.secret), own
+    except HubUnreachable as failure:
+        if own is None or failure.code != "bad_certificate":
+            raise
+    return HubClient(node, url, None).redeem(invitation.secret), None
+
+
+def leave(node: Node, by: str) -> bool:
+    """Become its own hub again, with the model that it serves. False if the hub was not told."""
+    with node.transaction() as session:
+        if node_state(session).is_hub:
+            raise Problem(409, "not_member", "This node has not joined a hub.")
+    try:
+        HubClient.of(node).resign()
+        told = True
+    except Problem as failure:
+        told = failure.code == "unauthenticated"  # It had been revoked already.
+
+    with node.transaction(by) as session:
+        state, own = lock_node(session), members.own_site(session)
+        audit.record(session, Topic.MEMBERSHIP, "left", state.hub_url)
+        _forget_hub(session, state)
+        state.hub_url = state.hub_certificate = None
+        state.site_name, state.site_credential = own.name, new_secret("pfs_")
+        state.timeline, own.credential_hash = new_timeline(), hashed(state.site_credential)
+    return told
 
 
 def _forget_hub(session: Session, state: NodeState) -> None:
     leases.cancel(session, Slot.SITE)
     session.execute(delete(MirroredRound))
     state.hub_error = state.joined_run = state.left_run = None
+    state.promoted_version_id = state.served_version_id
     if not state.is_hub:
         state.automatic = False  # It was agreed with that federation, not with the next.

@@ -4,7 +4,7 @@ from app.database import now
 from app.federation import history, members
 from app.federation.messages import agrees_to
 from app.federation.reports import RoundReport
-from app.fields import Number
+from app.fields import HexId, Number
 from app.models import registry
 from app.node_state import node_state
 from app.site import participation, routes
@@ -19,7 +19,7 @@ CHARTED_ROUNDS = 60
 
 
 @managing.get("/training")
-def training_page(request: Request, session: Db) -> Response:
+def training_page(request: Request, session: Db, start: HexId | None = None) -> Response:
     state, rounds = node_state(session), participation.rounds(session)
     current = rounds[-1] if rounds and rounds[-1].ended_at is None else None
     return render(
@@ -33,7 +33,8 @@ def training_page(request: Request, session: Db) -> Response:
         may_start=participation.may_start(session),
         patients_needed=participation.patients_needed(session),
         alone=state.is_hub and not members.has_members(session),
-        served=registry.served(session),
+        served=registry.promoted(session),
+        from_version=start,
         charts=_charts(rounds[-CHARTED_ROUNDS:]),
         now=now(),
     )

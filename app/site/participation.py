@@ -4,14 +4,16 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.federation import history, members, runs
-from app.federation.messages import Opening
-from app.federation.recipe import BatchSize, RecipeRequest
+from app.federation.messages import Limits, Opening
+from app.federation.recipe import BatchSize, Epochs, InputSize, RecipeRequest
 from app.federation.reports import RoundReport
 from app.fields import Input
 from app.formats import counted
 from app.node import Node
-from app.node_state import NodeState, lock_node, node_state
+from app.node_state import lock_node, node_state
 from app.problems import Problem
 from app.site.client import HubClient
 from app.site.tables import MirroredRound
@@ -22,11 +24,16 @@ from ml.patients import Split
 class Participation(Input, from_attributes=True):
     automatic: bool = Field(description="Whether to train in runs that other hospitals start.")
     batch_size: BatchSize | None = Field(default=None, description="Overrides each recipe's.")
+    max_epochs: Epochs | None = Field(default=None, description="Left out, it stays as it is.")
+    max_input_size: InputSize | None = Field(default=None, description="Likewise.")
 
 
 def choose(session: Session, choice: Participation) -> None:
-    state = node_state(session)
+    state = lock_node(session)
     state.automatic, state.batch_size = choice.automatic, choice.batch_size
+    state.max_epochs = choice.max_epochs or state.max_epochs
+    state.max_input_size = choice.max_input_size or state.max_input_size
+    audit.record(session, Topic.ROUND, "set participation", "", choice.model_dump())
 
 
 def rounds(session: Session) -> list[RoundReport]:
@@ -35,6 +42,12 @@ def rounds(session: Session) -> list[RoundReport]:
         return history.reports(session)
     mirrored = session.scalars(select(MirroredRound.report).order_by(MirroredRound.number))
     return [RoundReport.model_validate(report) for report in mirrored]
+
+
+def has_open_round(session: Session) -> bool:
+    if node_state(session).is_hub:
+        return runs.open_round(session) is not None
+    return session.scalar(select(MirroredRound.number).filter_by(ended=False)) is not None
 
 
 def patients_needed(session: Session) -> int:
@@ -46,24 +59,34 @@ def may_start(session: Session) -> bool:
     return not patients_needed(session) or members.has_members(session)
 
 
-def train(node: Node, request: RecipeRequest) -> Opening:
+def train(node: Node, request: RecipeRequest, by: str) -> Opening:
     """Take part in the open run, opening one if none is."""
-    with node.transaction() as session:
-        state = node_state(session)
+    with node.transaction(by) as session:
+        state, needed = node_state(session), patients_needed(session)
         if not may_start(session):
-            needed = counted(patients_needed(session), "more patient")
-            detail = f"Training needs images of {needed}. Import some first."
-            raise Problem(409, "not_enough_data", detail)
+            detail = f"Training needs images of {counted(needed, 'more patient')}."
+            raise Problem(409, "not_enough_data", f"{detail} Import some first.")
+        objection = Limits.model_validate(state).objection(request.input_size or 0, request.epochs)
+        if objection and not needed:
+            detail = f"{objection} Raise this hospital's limit on the Training page."
+            raise Problem(409, "over_limit", detail)
         if state.is_hub:
-            return _consent(state, runs.open_or_join(session, members.own_site(session), request))
-    opening = HubClient.of(state, node.settings).open_or_join(request)
-    with node.transaction() as session:
-        return _consent(lock_node(session), opening)
+            own = members.own_site(session)
+            return _consent(session, runs.open_or_join(session, node, own, request))
+    opening = HubClient.of(node).open_or_join(request)
+    with node.transaction(by) as session:
+        return _consent(session, opening)
 
 
-def _consent(state: NodeState, opening: Opening) -> Opening:
-    state.joined_run, state.left_run = opening.run_id, None
+def _consent(session: Session, opening: Opening) -> Opening:
+    _note(session, opening.run_id, take_part=True)
     return opening
+
+
+def _note(session: Session, run_id: int, take_part: bool) -> None:
+    state = lock_node(session)
+    state.joined_run, state.left_run = (run_id, None) if take_part else (None, run_id)
+    audit.record(session, Topic.ROUND, "joined run" if take_part else "left run", run_id)
 
 
 def decide(session: Session, run_id: int, take_part: bool) -> None:
@@ -71,13 +94,12 @@ def decide(session: Session, run_id: int, take_part: bool) -> None:
     known = rounds(session)
     if not known or known[-1].ended_at or known[-1].run_id != run_id:
         raise Problem(409, "run_ended", "This run is not open.")
-    state = node_state(session)
-    state.joined_run, state.left_run = (run_id, None) if take_part else (None, run_id)
+    _note(session, run_id, take_part)
 
 
-def cancel(node: Node, run_id: int) -> None:
-    with node.transaction() as session:
-        state = node_state(session)
-        if state.is_hub:
+def cancel(node: Node, run_id: int, by: str) -> None:
+    with node.transaction(by) as session:
+        if node_state(session).is_hub:
             return runs.cancel(session, members.own_site(session), run_id)
-    return HubClient.of(state, node.settings).cancel(run_id)
+        audit.record(session, Topic.ROUND, "asked to cancel run", run_id)
+    return HubClient.of(node).cancel(run_id)

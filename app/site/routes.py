@@ -8,7 +8,7 @@ from app.node_state import node_state
 from app.problems import found
 from app.site import joining, participation
 from app.site.participation import Participation
-from app.web.dependencies import Db, ThisNode
+from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.errors import documented
 from app.web.guards import admins, api_router
 
@@ -23,9 +23,9 @@ membership = api_router(admins, prefix="/api", tags=["Hospitals"])
         round_closing=(409, "Round 7 has finished training. Start again once it has closed."),
     ),
 )
-def start_training(request: RecipeRequest, node: ThisNode) -> Opening:
+def start_training(request: RecipeRequest, node: ThisNode, caller: TheCaller) -> Opening:
     """Train at this hospital in the open run, opening one with this recipe if none is."""
-    return participation.train(node, request)
+    return participation.train(node, request, caller.actor)
 
 
 @training.get("/runs")
@@ -34,9 +34,9 @@ def list_runs(session: Db) -> list[RunReport]:
 
 
 @training.post("/runs/{run_id}/cancel", status_code=204)
-def cancel_run(run_id: Number, node: ThisNode) -> None:
+def cancel_run(run_id: Number, node: ThisNode, caller: TheCaller) -> None:
     """End the run everywhere. For the hub, and the hospital that started it."""
-    participation.cancel(node, run_id)
+    participation.cancel(node, run_id, caller.actor)
 
 
 @training.post("/runs/{run_id}/join", status_code=204)
@@ -82,11 +82,11 @@ class Joined(BaseModel, from_attributes=True):
 
 
 @membership.post("/hub")
-def join_hub(form: Joining, node: ThisNode) -> Joined:
-    return Joined.model_validate(joining.join(node, form.invitation))
+def join_hub(form: Joining, node: ThisNode, caller: TheCaller) -> Joined:
+    return Joined.model_validate(joining.join(node, form.invitation, caller.actor))
 
 
 @membership.delete("/hub", status_code=204)
-def leave_hub(session: Db) -> None:
+def leave_hub(node: ThisNode, caller: TheCaller) -> None:
     """Become its own hub again. The node keeps its studies and the model that it serves."""
-    joining.leave(session)
+    joining.leave(node, caller.actor)

@@ -8,6 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app import database
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.blobs import digest_of
 from app.fields import displayable
 from app.node import Node
@@ -47,6 +49,13 @@ class Arrival:
 
 def get(session: Session, study_id: str) -> Study:
     return found(session.get(Study, study_id), "study")
+
+
+def view(session: Session, study_id: str) -> Study:
+    """The study, for showing any part of it to someone."""
+    study = get(session, study_id)
+    audit.record_view(session, "viewed study", study_id)
+    return study
 
 
 def store(session: Session, node: Node, arrival: Arrival) -> Study:
@@ -126,7 +135,8 @@ def label(
     study.verdict, study.disputed = verdict, False
     study.labels.insert(0, Labelling(label=verdict, imported=imported, labelled_by=by))
     cohorts.place(session, study)
-    session.flush()
+    action = "imported label" if imported else "labelled study"
+    audit.record(session, Topic.STUDY, action, study_id, {"label": verdict})
     return study
 
 
@@ -136,15 +146,16 @@ def dispute(session: Session, study: Study, disputed: bool) -> None:
     cohorts.place(session, study)
 
 
-def delete(node: Node, study_id: str) -> None:
+def delete(node: Node, study_id: str, by: str) -> None:
     """The files go before the commit: after a crash the study is still listed, to delete again."""
-    with node.transaction() as session:
+    with node.transaction(by) as session:
         lock_node(session)
         study = get(session, study_id)
         others = twins(session, study)
         cohorts.withdraw(session, study)
         session.delete(study)
         _flag_twins(session, others)
+        audit.record(session, Topic.STUDY, "deleted study", study_id)
         session.flush()
         if all(other.digest != study.digest for other in others):
             node.images.path(study.digest).unlink(missing_ok=True)

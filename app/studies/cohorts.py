@@ -18,10 +18,7 @@ from app.studies.states import Use, Verdict
 from app.studies.tables import Departure, Study
 from ml.dataset import Example
 from ml.labels import Label
-from ml.patients import Split, split_of
-
-MIN_PATIENTS = 10
-"""The fewest patients behind anything sent to the hub, or behind a change in its statistics."""
+from ml.patients import MIN_PATIENTS, Split, split_of
 
 
 class SplitCounts(BaseModel):
@@ -41,7 +38,7 @@ def summary(session: Session) -> DataSummary:
 
 
 def _counts(session: Session, split: Split) -> SplitCounts:
-    images, pneumonia, in_use, named, patients = session.execute(
+    images, pneumonia, used, named, patients = session.execute(
         select(
             func.count(),
             func.count().filter(Study.verdict == Verdict.PNEUMONIA),
@@ -60,7 +57,7 @@ def _counts(session: Session, split: Split) -> SplitCounts:
         pneumonia=pneumonia,
         patients=patients,
         without_patient=images - named,
-        in_use=in_use,
+        in_use=used,
         patients_needed=max(MIN_PATIENTS - towards_minimum, 0),
     )
 
@@ -95,7 +92,7 @@ def training_examples(node: Node, round_number: int) -> list[Example]:
         lock_node(session)
         taken = {"use": Use.IN_USE, "last_round": round_number}
         session.execute(update(Study).filter_by(split=Split.TRAINING).values(taken))
-        return _in_use(session, node, Split.TRAINING)
+        return in_use(session, node, Split.TRAINING)
 
 
 def held_back_examples(node: Node, split: Split) -> list[Example]:
@@ -107,7 +104,7 @@ def held_back_examples(node: Node, split: Split) -> list[Example]:
         else:
             _set_use(session, Study.patient.in_(resting) & (Study.use == Use.IN_USE), Use.RESTING)
         session.execute(delete(Departure).filter_by(split=split))
-        return _in_use(session, node, split)
+        return in_use(session, node, split)
 
 
 def _outlook(session: Session, split: Split) -> tuple[int, list[str | None], list[str | None]]:
@@ -132,8 +129,17 @@ def _set_use(session: Session, which: ColumnElement[bool], use: Use) -> None:
     session.execute(update(Study).where(which).values(use=use))
 
 
-def _in_use(session: Session, node: Node, split: Split) -> list[Example]:
-    rows = select(Study.digest, Study.verdict, Study.patient).filter_by(split=split, use=Use.IN_USE)
+def in_use(session: Session, node: Node, split: Split) -> list[Example]:
+    return _examples(session, node, split=split, use=Use.IN_USE)
+
+
+def everyone_in(session: Session, node: Node, split: Split) -> list[Example]:
+    """Waiting and resting patients too, for figures that stay in the hospital."""
+    return _examples(session, node, split=split)
+
+
+def _examples(session: Session, node: Node, **which: Split | Use) -> list[Example]:
+    rows = select(Study.digest, Study.verdict, Study.patient).filter_by(**which)
     return [
         Example(node.images.path(digest), digest, Label(str(verdict)), patient)
         for digest, verdict, patient in session.execute(rows)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 from sqlalchemy.orm import Session
 
+from app.audit import log as audit
 from app.fields import HexId
 from app.models import registry
 from app.studies import archive
@@ -30,19 +31,20 @@ def reading_page(request: Request, session: Db, worklist: OpenWorklist, page: Pa
 def study_page(
     study_id: HexId, request: Request, session: Db, worklist: OpenWorklist, page: Page = 1
 ) -> Response:
-    return _reading_room(request, session, worklist, page, archive.get(session, study_id))
+    return _reading_room(request, session, worklist, page, archive.view(session, study_id))
 
 
 @viewing.get("/studies/{study_id}/report")
 def report_page(study_id: HexId, request: Request, session: Db) -> Response:
     return render(
-        request, session, "report.html", **_about(session, archive.get(session, study_id))
+        request, session, "report.html", **_about(session, archive.view(session, study_id))
     )
 
 
 def _reading_room(
     request: Request, session: Session, worklist: Worklist, page: int, study: Study | None
 ) -> Response:
+    audit.record_view(session, "viewed", "worklist")
     total = worklist.total(session)
     pages = max(math.ceil(total / PAGE_SIZE), 1)
     page = min(page, pages)

@@ -3,6 +3,8 @@ from typing import Annotated
 from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.fields import Count, HexId
 from app.studies import archive, export, pictures
 from app.studies.parameters import TheWorklist
@@ -25,38 +27,42 @@ def list_studies(
     offset: Count = 0,
 ) -> StudyPage:
     """The worklist: likely pneumonia, then films that were not scored, then the negatives."""
+    audit.record_view(session, "viewed", "worklist")
     return StudyPage(total=worklist.total(session), studies=worklist.page(session, limit, offset))
 
 
 @viewing.get(".csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
-def export_studies(node: ThisNode, worklist: TheWorklist) -> Response:
+def export_studies(session: Db, node: ThisNode, worklist: TheWorklist) -> Response:
     """The whole worklist, with each study's latest prediction and label."""
+    audit.record(session, Topic.VIEW, "exported", "worklist")
     headers = {"Content-Disposition": 'attachment; filename="studies.csv"'}
     return StreamingResponse(export.as_csv(worklist.everything(node)), 200, headers, "text/csv")
 
 
 @viewing.get("/{study_id}")
 def get_study(study_id: HexId, session: Db) -> StudyOut:
-    return StudyOut.model_validate(archive.get(session, study_id))
+    return StudyOut.model_validate(archive.view(session, study_id))
 
 
 @viewing.get("/{study_id}/image", response_class=Response, responses=_PNG)
 def get_image(study_id: HexId, session: Db, node: ThisNode) -> Response:
     """The film in 8-bit grey, at most 4,096 pixels a side."""
-    return Response(pictures.film_png(node, archive.get(session, study_id)), media_type="image/png")
+    return Response(
+        pictures.film_png(node, archive.view(session, study_id)), media_type="image/png"
+    )
 
 
 @viewing.get("/{study_id}/heatmap", response_class=Response, responses=_PNG)
 def get_heat_map(study_id: HexId, session: Db, node: ThisNode) -> Response:
     """A see-through picture to stretch over the film, warm where it speaks for pneumonia."""
-    png = pictures.heat_map_png(session, node, archive.get(session, study_id))
+    png = pictures.heat_map_png(session, node, archive.view(session, study_id))
     return Response(png, media_type="image/png")
 
 
 @viewing.get("/{study_id}/activation")
 def get_activation(study_id: HexId, session: Db, node: ThisNode) -> Activation:
     """The numbers behind the heat map."""
-    version, log_odds = pictures.activation(session, node, archive.get(session, study_id))
+    version, log_odds = pictures.activation(session, node, archive.view(session, study_id))
     return Activation(model_version=version.id, log_odds=log_odds.tolist())
 
 
@@ -67,6 +73,6 @@ def label_study(study_id: HexId, new: NewLabel, session: Db, caller: TheCaller) 
 
 
 @managing.delete("/{study_id}", status_code=204)
-def delete_study(study_id: HexId, node: ThisNode) -> None:
+def delete_study(study_id: HexId, node: ThisNode, caller: TheCaller) -> None:
     """Remove its file, predictions and labels for good, and take it out of training."""
-    archive.delete(node, study_id)
+    archive.delete(node, study_id, caller.actor)

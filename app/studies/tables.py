@@ -86,7 +86,7 @@ class Prediction(Table):
     reason: Mapped[str | None]
     detail: Mapped[str | None]
     threshold: Mapped[float]
-    model_version: Mapped[str] = mapped_column(ForeignKey("model_versions.id"))
+    model_version: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), index=True)
     requested_by: Mapped[str]
     made_at: Mapped[datetime] = mapped_column(default=now)
 

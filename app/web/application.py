@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Lifespan, Message, Receive, Scope, Send
 
 from app.accounts import pages as account_pages
 from app.accounts import routes as account_routes
+from app.audit import routes as audit_routes
 from app.data import pages as data_pages
 from app.data import routes as data_routes
 from app.federation import pages as hospital_pages
@@ -18,6 +19,7 @@ from app.models import pages as model_pages
 from app.models import routes as model_routes
 from app.monitoring import routes as monitoring_routes
 from app.node import Node
+from app.operations import metrics
 from app.site import pages as training_pages
 from app.site import routes as training_routes
 from app.studies import pages as study_pages
@@ -57,6 +59,9 @@ ROUTERS: list[APIRouter] = [
     account_pages.entering,
     account_pages.own_account,
     account_pages.managing,
+    audit_routes.api,
+    audit_routes.pages,
+    metrics.router,
     protocol_routes.entering,
     protocol_routes.messaging,
     protocol_routes.uploading,
@@ -90,6 +95,7 @@ def create_app(node: Node, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
     app.mount("/static", StaticFiles(packages=[("frontend", "static")]))
     app.add_middleware(SecurityHeaders)
+    metrics.install(app, node)
     handlers.install(app)
     return app
 

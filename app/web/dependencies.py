@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
+from app.database import act_as
 from app.federation.tables import Site
 from app.node import Node
 
@@ -18,11 +19,17 @@ def this_node(request: Request) -> Node:
     return node
 
 
+async def _node(request: Request) -> Node:
+    return this_node(request)  # FastAPI would give a plain function a thread of its own.
+
+
 async def _session(request: Request) -> Session:
-    return this_node(request).session()
+    session = this_node(request).session()
+    act_as(session, getattr(request.state, "actor", "nobody"))
+    return session
 
 
-ThisNode = Annotated[Node, Depends(this_node)]
+ThisNode = Annotated[Node, Depends(_node)]
 Db = Annotated[Session, Depends(_session)]
 """Name the parameter `session`. It commits when the route returns."""
 

@@ -6,6 +6,7 @@ the body is read, where a FastAPI dependency would first let a stranger upload 1
 
 import hmac
 from collections.abc import Callable, Coroutine
+from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
@@ -17,6 +18,8 @@ from starlette.types import Message
 from app.accounts import sign_in, tokens
 from app.accounts.roles import Role
 from app.federation import members
+from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
+from app.fields import displayable
 from app.formats import file_size
 from app.problems import Problem
 from app.web.dependencies import committing, this_node
@@ -37,8 +40,7 @@ def anyone(request: Request) -> None:
         raise Problem(403, "csrf", "The request came from another web site.")
 
 
-def readers(request: Request) -> None:
-    """Radiologists and admins, signed in or by token."""
+def _identify(request: Request, *roles: Role) -> None:
     token = _bearer_token(request)
     with this_node(request).transaction() as session:
         if token:
@@ -54,12 +56,22 @@ def readers(request: Request) -> None:
         ):
             raise Problem(403, "csrf", "This page is out of date. Reload it and try again.")
     request.state.caller = caller
+    if caller.role not in roles:
+        raise Problem(403, "forbidden", f"This needs the {' or '.join(roles)} role.")
+    request.state.actor = caller.actor
+
+
+def readers(request: Request) -> None:
+    """Signed in, or by token."""
+    _identify(request, Role.RADIOLOGIST, Role.ADMIN)
 
 
 def admins(request: Request) -> None:
-    readers(request)
-    if request.state.caller.role != Role.ADMIN:
-        raise Problem(403, "forbidden", "This needs the admin role.")
+    _identify(request, Role.ADMIN)
+
+
+def monitors(request: Request) -> None:
+    _identify(request, Role.METRICS, Role.ADMIN)
 
 
 def people(request: Request) -> None:
@@ -73,7 +85,23 @@ def sites(request: Request) -> None:
         site = members.by_credential(session, _bearer_token(request))
     if site is None:
         raise _unauthenticated("The hub does not know this site, or has revoked it.")
-    request.state.site = site
+    _check_protocol(request)
+    request.state.site, request.state.actor = site, f"site {site.name}"
+
+
+def invited(request: Request) -> None:
+    """A site with no credential yet. The route checks its invitation."""
+    anyone(request)
+    _check_protocol(request)
+
+
+def _check_protocol(request: Request) -> None:
+    if (spoken := request.headers.get(PROTOCOL_HEADER, "none")) != PROTOCOL:
+        detail = (
+            f"The site speaks protocol {displayable(spoken, 20)}, and the hub speaks {PROTOCOL}. "
+            f"Run the same release at both; the hub's is {version('pneumofed')}."
+        )
+        raise Problem(409, "version_mismatch", detail)
 
 
 def _unauthenticated(detail: str) -> Problem:
@@ -108,7 +136,7 @@ def api_router(guard: Guard, max_file_bytes: int = 0, **options: Any) -> APIRout
 
             return guarded
 
-    documentation = [] if guard is anyone else [Depends(_BEARER)]
+    documentation = [] if guard in (anyone, invited) else [Depends(_BEARER)]
     return APIRouter(
         route_class=GuardedRoute, dependencies=documentation, responses=ANY_PROBLEM, **options
     )

@@ -1,33 +1,41 @@
 """Every failure becomes a problem document or, on a page, an error page."""
 
-import errno
+import logging
 from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
+from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
+from app.outages import outage_of
 from app.problems import Problem, describe_invalid
 from app.web.dependencies import this_node
 from app.web.errors import MEDIA_TYPE, ProblemDocument
 from app.web.rendering import render
 from ml.refusals import RefusedImage
 
+log = logging.getLogger(__name__)
+
 _CODES = {405: "method_not_allowed", 413: "too_large"}
 
 
 def install(app: FastAPI) -> None:
-    for kind in (Problem, RefusedImage, RequestValidationError, HTTPException, Exception):
+    refusals = Problem, RefusedImage, RequestValidationError, HTTPException, ClientDisconnect
+    for kind in (*refusals, OSError, DBAPIError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
 def _answer(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
+    if problem.status == 500 and isinstance(error, OSError | DBAPIError):  # Uvicorn logs the rest.
+        log.error("A request failed", exc_info=error)
     unrouted = problem.status == 404 and "route" not in request.scope
     wants_page = unrouted and "text/html" in request.headers.get("Accept", "")
-    if wants_page or getattr(request.state, "is_page", False):
+    if (wants_page or getattr(request.state, "is_page", False)) and problem.code != "database_down":
         if problem.status == 401:
             return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
         with this_node(request).transaction() as session:
@@ -48,7 +56,11 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(404, "not_found", "There is nothing at this address.")
         case HTTPException():
             code = _CODES.get(error.status_code, "invalid_request")
-            return Problem(error.status_code, code, error.detail, dict(error.headers or {}))
-        case OSError(errno=errno.ENOSPC):
-            return Problem(507, "disk_full", "The node's disk is full.")
+            refusal = Problem(error.status_code, code, error.detail, dict(error.headers or {}))
+            # FastAPI blames the body even when it was the disk that could not hold it.
+            return outage_of(error.__cause__ or error) or refusal
+        case ClientDisconnect():
+            return Problem(400, "invalid_request", "The upload was cut short.")
+    if outage := outage_of(error):
+        return outage
     return Problem(500, "internal_error", "The node failed. Its log has the details.")

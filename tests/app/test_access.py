@@ -41,14 +41,15 @@ ROUTES = {
     for route in router.routes
     for method in route.methods
 }
+SIGNING_OFF = {"DELETE /api/session", "DELETE /hub/membership"}
 PROTOCOL = {route for route in ROUTES if " /hub/" in route}
 
 
 def reachable(client):
     reached = set()
-    for route in sorted(ROUTES, key=lambda route: route == "DELETE /api/session"):
+    for route in sorted(ROUTES, key=lambda route: route in SIGNING_OFF):
         response = client.request(*route.split(), follow_redirects=False)
-        refused = response.status_code in (303, 401) or "needs the admin role" in response.text
+        refused = response.status_code in (303, 401) or "This needs the" in response.text
         if not refused and "for signed-in people" not in response.text:
             reached.add(route)
     return reached
@@ -76,6 +77,14 @@ def test_a_signed_in_radiologist(node):
 
 def test_an_admins_token(node):
     assert reachable(client_of(node, "admin")) == OPEN | (ROUTES - PROTOCOL - OWN_ACCOUNT)
+
+
+def test_a_signed_in_admin(node):
+    assert reachable(person(node, "admin")) == OPEN | (ROUTES - PROTOCOL)
+
+
+def test_a_token_for_metrics(node):
+    assert reachable(client_of(node, "metrics")) == OPEN | {"GET /metrics"}
 
 
 def test_a_site(node):

@@ -9,13 +9,7 @@ from app.federation.invitation import InvitationText
 from app.federation.tables import Invitation
 from app.problems import Problem
 from tests.support.nodes import problem_of
-from tests.support.scripted_hub import ScriptedHub
 from tests.support.services import free_port
-
-
-@pytest.fixture
-def hub(node):
-    return ScriptedHub(node)
 
 
 def redeem(hub, invitation):
@@ -76,7 +70,7 @@ def test_why_a_node_cannot_join(hub):
 
 def test_a_web_page_in_place_of_a_hub_is_named(hub, monkeypatch):
     portal = httpx.MockTransport(lambda _request: httpx.Response(200, html="<h1>Sign in</h1>"))
-    monkeypatch.setattr("app.site.client._http", lambda use_proxy: httpx.Client(transport=portal))
+    monkeypatch.setattr("app.site.client._http", lambda *_, **__: httpx.Client(transport=portal))
     invitation = InvitationText(url="http://127.0.0.1:1", secret="x").encode()
 
     assert problem_of(hub.admin.post("/api/hub", json={"invitation": invitation}))[1] == "not_a_hub"

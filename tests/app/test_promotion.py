@@ -3,7 +3,8 @@ from dataclasses import asdict
 import pytest
 
 from app.federation.messages import Scores
-from app.federation.promotion import judge
+from app.federation.promotion import Turnout, judge
+from app.federation.reports import Gate
 from app.models.version import ModelVersion
 from ml.calibration import Calibration
 from ml.metrics import Tally
@@ -25,8 +26,8 @@ def serving(**sites):
     return ModelVersion(calibration=Calibration(), scope=scope, **details)
 
 
-def verdict(served=None, members=(), **sites):
-    return judge(sites, served, references=[], members=members)
+def verdict(served=None, members=(), validators=1, gate=None, **sites):
+    return judge(sites, served, [], Turnout(members, validators, 1000), gate or Gate())
 
 
 @pytest.mark.parametrize(
@@ -102,3 +103,38 @@ def test_a_member_that_missed_validation_does_not_lose_its_cover():
         in verdict(served, {"North"}, Adults=adults).objection
     )
     assert verdict(served, members={"Adults"}, Adults=adults).objection is None
+
+
+def test_half_of_the_sites_that_can_validate_must():
+    assert verdict(validators=2, North=site(GOOD, None)).objection is None
+    assert (
+        "validating at 2 hospitals, and 1 did"
+        in verdict(validators=3, North=site(GOOD, None)).objection
+    )
+
+
+def test_the_named_metric_must_gain_its_margin():
+    def objection(**gate):
+        better = site(tally(100, false_alarms=5, missed=3))
+        return verdict(serving(North=site(GOOD)), gate=Gate(**gate), North=better).objection
+
+    assert objection(metric="sensitivity", margin=0.02) is None
+    assert "by +0.0200, and the margin is 0.03" in objection(metric="sensitivity", margin=0.03)
+    assert "specificity differs" in objection(metric="specificity", margin=0.01)
+
+
+@pytest.mark.parametrize(("missed", "is_clear"), [(2, False), (12, True)])
+def test_a_gain_overall_cannot_hide_a_clear_loss_at_one_site(missed, is_clear):
+    large = site(tally(2000), tally(2000, false_alarms=100, missed=100))
+    small = site(tally(100, missed=missed), tally(100))
+    judged = verdict(serving(North=site(GOOD)), North=large, South=small)
+
+    assert judged.results.validation.auc > judged.results.baseline.auc
+    assert (judged.objection or "").startswith("It is worse at South.") == is_clear
+
+
+def test_labels_count_as_swapped_only_against_a_majority():
+    swapped = site(Tally(GOOD.pneumonia, GOOD.normal, 900.0), None)
+
+    assert verdict(A=site(GOOD, None), B=site(GOOD, None), C=swapped).objection is None
+    assert "below the floor" in verdict(A=site(GOOD, None), C=swapped).objection

@@ -2,52 +2,27 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 import torch
 from sqlalchemy import update
 
 from app.database import now
-from app.federation import rounds
 from app.federation.messages import agrees_to
-from app.federation.tables import Round, Site
+from app.federation.tables import Round
 from app.node_state import node_state
 from ml import initial_weights, weights
 from tests.support.nodes import problem_of
-from tests.support.scripted_hub import ScriptedHub, constant_delta, constant_weights, tally
-
-
-@pytest.fixture
-def hub(node):
-    return ScriptedHub(node)
-
-
-def play_round(hub, site, candidate, baseline=None):
-    number = hub.rounds()[-1]["number"]
-    site.send_update(number, 0.5).raise_for_status()
-    hub.step()
-    site.send_scores(number, candidate, baseline).raise_for_status()
-    hub.step()
-    return hub.rounds()[number - 1]
-
-
-def states(report, stage="train"):
-    return {work["site"]: work["state"] for work in report["sites"] if work["stage"] == stage}
-
-
-def last_seen(hub, name, ago):
-    with hub.node.transaction() as session:
-        session.execute(update(Site).filter_by(name=name).values(seen_at=now() - ago))
+from tests.support.scripted_hub import ScriptedHub, states, tally
 
 
 def test_a_round_averages_by_examples_pools_the_scores_and_serves(make_node, database_url):
     hub = ScriptedHub(make_node(database_url=database_url))
     north, south = hub.add_site("North"), hub.add_site("South")
     hub.start(seed=7)
-    north.send_update(1, 0.4, examples=100).raise_for_status()
+    north.send_update(1, 0.1, examples=100).raise_for_status()
     assert hub.step()["state"] == "training"
-    south.send_update(1, -0.2, examples=300).raise_for_status()
+    south.send_update(1, -0.1, examples=300).raise_for_status()
     assert hub.step()["state"] == "validating"
     assert not list(hub.node.home.glob("updates/*"))
 
@@ -62,7 +37,7 @@ def test_a_round_averages_by_examples_pools_the_scores_and_serves(make_node, dat
         "completed",
     )
     assert report["validation"]["recall"] == 38 / 40
-    served = north.check_in()["served"]
+    served = north.check_in()["promoted"]
     assert served["id"] == report["version"]
     result = weights.from_bytes(north.http.get(f"/hub/weights/{served['weights']}").content)
     expected = {name: tensor - 0.05 for name, tensor in initial_weights.from_scratch(7).items()}
@@ -72,13 +47,13 @@ def test_a_round_averages_by_examples_pools_the_scores_and_serves(make_node, dat
 def test_a_worse_aggregate_is_held_back_but_training_goes_on_from_it(hub):
     site = hub.add_site("North")
     hub.start(rounds=3)
-    first = play_round(hub, site, tally())
-    second = play_round(hub, site, tally(missed=3), baseline=tally())
+    first = hub.play_round(site, tally())
+    second = hub.play_round(site, tally(missed=3), baseline=tally())
 
     assert not second["served"]
     assert "below the served version's" in second["outcome"]
     briefing, held = site.check_in(), hub.admin.get(f"/api/models/{second['version']}").json()
-    assert briefing["served"]["id"] == held["parent"] == first["version"]
+    assert briefing["promoted"]["id"] == held["parent"] == first["version"]
     assert briefing["order"]["weights"] == held["weights"]
 
 
@@ -88,16 +63,16 @@ def test_a_run_starts_from_the_served_version(serving_node):
     hub.start(start="served")
     briefing = site.check_in()
 
-    assert briefing["order"]["weights"] == briefing["served"]["weights"]
-    assert briefing["order"]["recipe"]["input_size"] == briefing["served"]["input_size"]
+    assert briefing["order"]["weights"] == briefing["promoted"]["weights"]
+    assert briefing["order"]["recipe"]["input_size"] == briefing["promoted"]["input_size"]
 
 
 def test_a_run_stops_when_the_loss_stops_falling(hub):
     site = hub.add_site("North")
     hub.start(rounds=9, patience=1)
-    play_round(hub, site, tally(margin=4))
-    assert play_round(hub, site, tally(margin=6), tally(margin=4))["run_ending"] is None
-    assert play_round(hub, site, tally(margin=5), tally(margin=6))["run_ending"] == "converged"
+    hub.play_round(site, tally(margin=4))
+    assert hub.play_round(site, tally(margin=6), tally(margin=4))["run_ending"] is None
+    assert hub.play_round(site, tally(margin=5), tally(margin=6))["run_ending"] == "converged"
 
     [run] = hub.admin.get("/api/runs").json()
     assert (run["rounds"], run["ending"]) == ([1, 2, 3], "converged")
@@ -118,7 +93,7 @@ def test_the_fraction_chooses_among_able_sites_and_all_validate(hub):
     chosen = states(hub.start(fraction=0.5))
     assert len(chosen) == 2
     for name, site in sites.items():
-        assert site.send_update(1).status_code == (204 if name in chosen else 409)
+        assert site.send_update(1).status_code == (200 if name in chosen else 409)
 
     assert len(states(hub.step(), "validate")) == 5
 
@@ -147,44 +122,6 @@ def test_the_wait_for_undecided_sites_ends(hub):
     assert problem_of(hub.admin.post("/api/runs", json={})) == (409, "round_closing")
 
 
-def test_sites_that_fail_leave_or_vanish_do_not_block_the_round(hub):
-    good, failing, leaving, _ = (hub.add_site(name) for name in ("good", "fails", "leaves", "gone"))
-    hub.start()
-    work = {"round_number": 1, "stage": "train", "started": True, "progress": 0.25, "error": None}
-    good.check_in(work=work)
-    assert hub.step()["sites"][0]["progress"] == 0.25
-
-    good.send_update(1)
-    failing.check_in(work=work | {"error": "OutOfMemoryError"})
-    leaving.check_in(left_run=1)
-    last_seen(hub, "gone", ago=timedelta(minutes=3))
-    report = hub.step()
-
-    assert report["state"] == "validating"
-    assert states(report) == {"good": "done", "fails": "failed", "leaves": "left", "gone": "absent"}
-    assert report["sites"][1]["error"] == "OutOfMemoryError"
-
-
-def test_the_hubs_own_downtime_makes_no_site_absent(hub):
-    hub.add_site("North")
-    hub.add_site("Long gone")
-    last_seen(hub, "Long gone", ago=timedelta(days=2))
-    hub.start()
-    last_seen(hub, "North", ago=timedelta(hours=1))
-    with hub.node.transaction() as session:
-        rounds.excuse_downtime(session, hub.node.settings, last_step=now() - timedelta(hours=1))
-
-    assert states(hub.step()) == {"North": "waiting"}
-
-
-def test_a_round_with_no_update_fails_its_run(hub):
-    site = hub.add_site("North")
-    hub.start(rounds=3)
-    site.check_in(left_run=1)
-
-    assert (hub.step()["state"], hub.step()["run_ending"]) == ("failed", "failed")
-
-
 def test_cancelling_is_for_the_hub_and_the_starter(hub):
     starter, other = hub.add_site("Starter"), hub.add_site("Other")
     starter.http.post("/hub/runs", json={"start": "scratch"})
@@ -194,7 +131,7 @@ def test_cancelling_is_for_the_hub_and_the_starter(hub):
 
     assert states(hub.step()) == {"Starter": "cancelled", "Other": "cancelled"}
     assert other.check_in()["order"] is None
-    assert problem_of(other.send_update(1)) == (409, "not_awaited")
+    assert problem_of(other.send_update(1)) == (409, "late")
     assert problem_of(hub.admin.post("/api/runs/1/cancel")) == (409, "run_ended")
 
 
@@ -208,28 +145,6 @@ def test_admins_starting_at_once_share_one_round(make_node, database_url):
 
     assert sorted(start.result().json()["new"] for start in starts) == [False] * 5 + [True]
     assert len(hub.rounds()) == 1
-
-
-def test_bad_updates_are_refused_by_name_and_a_repeat_counts_once(hub):
-    site, zeros = hub.add_site("North"), constant_weights(0.0)
-    hub.start()
-    faults = {
-        "not a safetensors file": constant_delta(0.0)[:-10],
-        "bn1.bias is missing": weights.to_bytes({"fc.bias": torch.zeros(2)}),
-        "extra is not part": weights.to_bytes(zeros | {"extra": torch.zeros(1)}),
-        "shape [3], not [2]": weights.to_bytes(zeros | {"fc.bias": torch.zeros(3)}),
-        "NaN": weights.to_bytes(zeros | {"fc.bias": torch.tensor([0, torch.nan])}),
-        "torch.int64": weights.to_bytes({"fc.bias": torch.tensor([0, 1])}),
-    }
-    for cause, content in faults.items():
-        response = site.send_update(1, content=content)
-        assert problem_of(response) == (422, "invalid_update")
-        assert cause in response.json()["detail"]
-    assert site.send_update(1, examples=0).status_code == 422
-    assert site.send_update(1, content=bytes(51_000_000)).status_code == 413
-
-    assert [site.send_update(1, examples=n).status_code for n in (10, 99)] == [204, 204]
-    assert hub.step()["updates"] == [{"site": "North", "examples": 10, "loss": 0.5}]
 
 
 def test_scores_must_be_plausible_and_cover_the_served_version(serving_node):

@@ -7,16 +7,24 @@ import subprocess
 import httpx
 from fastapi.testclient import TestClient
 
-from app import processes
+from app import processes, tls
 from app.accounts import tokens
+from app.accounts.roles import COMMAND_LINE
 from app.accounts.schemas import NewToken
 from app.data import importing, sources
+from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
+from app.models import registry
+from app.models.version import ModelVersion
 from app.node import Node
 from app.settings import Settings
 from app.web.application import create_app
-from tests.support.services import wait_for
+from ml import initial_weights, weights
+from ml.calibration import Calibration
+from ml.scope import Scope
+from tests.support.services import kill_with_children, wait_for
 
 PASSWORD = "a long enough phrase"
+SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
 
 
 def bearer(node, role):
@@ -26,7 +34,7 @@ def bearer(node, role):
 
 
 def client_of(node, role=None):
-    return TestClient(create_app(node), headers=bearer(node, role) if role else {})
+    return TestClient(create_app(node), headers=SPEAKING | (bearer(node, role) if role else {}))
 
 
 def sign_in(client, name, password=PASSWORD):
@@ -39,7 +47,25 @@ def sign_in(client, name, password=PASSWORD):
 
 
 def import_folder(node, folder, table=None):
-    return list(importing.import_all(node, sources.on_disk(folder, table), by="a test"))
+    return list(importing.import_all(node, sources.on_disk(folder, table), COMMAND_LINE))
+
+
+def serve_a_useless_model(node):
+    blind = initial_weights.from_scratch(0)
+    blind["fc.weight"].zero_()
+    version = ModelVersion(
+        weights=node.weights.add(weights.to_bytes(blind)),
+        input_size=64,
+        origin="test",
+        parent=None,
+        calibration=Calibration(),
+        metrics=None,
+        scope=Scope([], []),
+    )
+    with node.transaction() as session:
+        registry.promote(session, version)
+        registry.serve(session, version, "A test wants one.")
+    return version.id
 
 
 def predict(client, content, name="chest.png", **fields):
@@ -67,12 +93,14 @@ class LiveNode:
         self.environment = {f"PNEUMOFED_{k.upper()}": str(v) for k, v in settings.items()}
         self.environment["OMP_NUM_THREADS"] = "1"
         self.log = home / "serve.log"
-        self.process = None
+        self.process, self.port, self.wrapper = None, 0, []
 
-    def start(self, *options, port=0):
-        with self.log.open("w") as log:
+    def start(self, *options):
+        serve = processes.python_module("app", "serve", "--port", str(self.port), *options)
+        with self.log.open("a") as log:
+            self._earlier = log.tell()
             self.process = subprocess.Popen(
-                processes.python_module("app", "serve", "--port", str(port), *options),
+                [*self.wrapper, *serve],
                 env=processes.child_environment() | self.environment,
                 stdout=log,
                 stderr=subprocess.STDOUT,
@@ -82,15 +110,20 @@ class LiveNode:
     def ready(self):
         def announced():
             assert self.process.poll() is None, self.log.read_text()
-            return re.search(r"serving at (\S+),.*\n", self.log.read_text())
+            return re.search(rb"serving at (\S+),.*\n", self.log.read_bytes()[self._earlier :])
 
-        self.url = wait_for(announced)[1]
-        self.api = httpx.Client(base_url=self.url, headers=bearer(self.node, "admin"), timeout=60)
+        self.url = wait_for(announced)[1].decode()
+        trust = tls.trusting_only(tls.served_files(self.node.settings)[0].read_text())
+        headers = bearer(self.node, "admin")
+        self.api = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=trust)
         return self
 
     def stop(self):
-        if self.process:
-            processes.stop(self.process, 30)
+        processes.stop(self.process, 30)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            kill_with_children(self.process)
 
     def run(self, *arguments, check=True, typed=""):
         command = processes.python_module("app", *map(str, arguments))

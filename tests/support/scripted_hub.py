@@ -6,27 +6,31 @@ from dataclasses import asdict
 
 import torch
 from fastapi.testclient import TestClient
+from sqlalchemy import select, update
 
 from app.federation import rounds
 from app.federation.invitation import InvitationText
-from app.jobs import leases, running
-from app.jobs.tables import JobState, Slot
+from app.federation.tables import Round
+from app.jobs import running
+from app.jobs.tables import Job, JobState
 from app.node_state import lock_node
+from app.operations import pruning
+from app.site import adoption
 from ml import weights
+from ml.deltas import UPDATE_LEVELS, Delta
 from ml.metrics import Tally
-from ml.network import SEResNet18
 from ml.scope import DIMENSIONS
-from tests.support.nodes import client_of
+from tests.support.nodes import SPEAKING, client_of
 from worker.tasks import WORK
 
 
 def constant_weights(value):
-    return {name: torch.full_like(t, value) for name, t in SEResNet18().state_dict().items()}
+    return {name: torch.full(tensor.shape, value) for name, tensor in weights.layout().items()}
 
 
-@functools.lru_cache(maxsize=3)
+@functools.cache
 def constant_delta(value):
-    return weights.to_bytes(constant_weights(value))
+    return Delta.rounded(constant_weights(float(value)), UPDATE_LEVELS).pack()
 
 
 def tally(cases=40, false_alarms=0, missed=0, margin=4.0):
@@ -47,6 +51,19 @@ def scores(candidate, baseline=None, centre=0.0, ages=(1, 5)):
     }
 
 
+def states(report, stage="train"):
+    return {work["site"]: work["state"] for work in report["sites"] if work["stage"] == stage}
+
+
+def work_off(node):
+    """What the worker would do. False if it had nothing to."""
+    with node.transaction() as session:
+        jobs = session.scalars(select(Job).filter_by(state=JobState.QUEUED)).all()
+    for job in jobs:
+        running.run(node, job.id, WORK[job.kind], threading.Event())
+    return bool(jobs)
+
+
 class ScriptedHub:
     def __init__(self, node):
         self.node = node
@@ -60,7 +77,7 @@ class ScriptedHub:
 
     def add_site(self, name, **presence):
         member = self.admin.post("/hub/members", json={"secret": self.invite(name).secret}).json()
-        site = ScriptedSite(self.admin.app, member["credential"], presence)
+        site = ScriptedSite(self, member["credential"], presence)
         site.check_in()
         return site
 
@@ -75,31 +92,64 @@ class ScriptedHub:
             with self.node.transaction() as session:
                 lock_node(session)
                 rounds.advance(session, self.node.settings)
-                rounds.discard_spent_updates(session, self.node)
-                job = leases.current(session, Slot.HUB)
-            if job is None or job.state != JobState.QUEUED:
+                pruning.discard_spent_updates(session, self.node)
+            adoption.advance(self.node)
+            if not work_off(self.node):
                 return self.rounds()[-1]
-            running.run(self.node, job.id, WORK[job.kind], threading.Event())
+
+    def play_round(self, site, candidate, baseline=None):
+        number = self.rounds()[-1]["number"]
+        site.send_update(number, 0.5).raise_for_status()
+        self.step()
+        site.send_scores(number, candidate, baseline).raise_for_status()
+        self.step()
+        return self.rounds()[number - 1]
 
     def rounds(self):
         return self.admin.get("/api/rounds").json()
 
+    def stored_round(self, number):
+        with self.node.transaction() as session:
+            return session.get(Round, number)
+
+    def rewrite(self, table, where=True, **values):
+        """To let time pass."""
+        with self.node.transaction() as session:
+            session.execute(update(table).where(where).values(values))
+
 
 class ScriptedSite:
-    def __init__(self, app, credential, presence):
-        self.http = TestClient(app, headers={"Authorization": f"Bearer {credential}"})
-        self.presence = {"can_train": True, "can_validate": True, "automatic": True, **presence}
+    def __init__(self, hub, credential, presence):
+        self._hub = hub
+        headers = SPEAKING | {"Authorization": f"Bearer {credential}"}
+        self.http = TestClient(hub.admin.app, headers=headers)
+        self.presence = {
+            "can_train": True,
+            "can_validate": True,
+            "most_images": 4096,
+            "limits": {"max_epochs": 20, "max_input_size": 384},
+            "automatic": True,
+            **presence,
+        }
 
     def check_in(self, **changes):
         self.presence |= changes
         return self.http.post("/hub/check-in", json=self.presence).raise_for_status().json()
 
-    def send_update(self, number, value=0.0, examples=100, content=None):
+    def report(self, state="working", stage="train", error=None):
+        work = {"round_number": 1, "stage": stage, "state": state, "progress": 0.25, "error": error}
+        return self.check_in(work=work)
+
+    def send_update(self, number, value=0.0, examples=300, content=None, base=None):
+        base = base or self._hub.stored_round(number).base_weights
         return self.http.put(
             f"/hub/rounds/{number}/update",
-            params={"examples": examples, "loss": 0.5},
+            params={"base": base, "examples": examples, "loss": 0.5},
             content=constant_delta(value) if content is None else content,
         )
 
-    def send_scores(self, number, candidate, baseline=None):
-        return self.http.put(f"/hub/rounds/{number}/scores", json=scores(candidate, baseline))
+    def send_scores(self, number, candidate, baseline=None, of=None):
+        scored = {"weights": of or self._hub.stored_round(number).aggregate_weights}
+        return self.http.put(
+            f"/hub/rounds/{number}/scores", json=scores(candidate, baseline) | scored
+        )

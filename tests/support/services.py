@@ -7,19 +7,20 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=240, pause=0.1):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "The awaited state never came."
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 
@@ -28,53 +29,89 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def _accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def kill_with_children(process):
+    """As a power cut would: none of them gets to tidy up."""
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    for member in family:
+        with suppress(psutil.NoSuchProcess):
+            member.kill()
+    process.wait()
+    wait_for(lambda: not any(map(_is_alive, family)), pause=0.01)
 
 
-@contextmanager
-def redis_server(folder):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
-    port = free_port()
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
-        try:
-            wait_for(lambda: _accepts(port))
-            yield f"redis://127.0.0.1:{port}/0"
-        finally:
-            process.terminate()
+def _is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
-@contextmanager
-def postgres_server():
-    """Yields a function that makes an empty database and returns its URL."""
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-    pg_ctl = shutil.which("pg_ctl") or (debian and debian[-1])
-    if not pg_ctl:
-        pytest.skip("the PostgreSQL server is not installed")
+class _Server:
+    """It can be killed, and started again on the same port with the same files."""
+
+    user = None
+
+    def __enter__(self):
+        self.port, self.folder = free_port(), tempfile.mkdtemp()
+        self._prepare()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._process = subprocess.Popen(self._command(), user=self.user, cwd=self.folder, **quiet)
+        wait_for(self._answers, 60)
+
+    def kill(self):
+        if self._process.poll() is None:
+            kill_with_children(self._process)
+
+
+class Redis(_Server):
+    def _prepare(self):
+        if not shutil.which("redis-server"):
+            pytest.skip("redis-server is not installed")
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    def _command(self):
+        return ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+
+    def _answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Postgres(_Server):
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-    port = free_port()
-    address = f"test@127.0.0.1:{port}"
 
-    def new_database():
+    def new_database(self):
         name = f"node_{uuid.uuid4().hex}"
-        with psycopg.connect(f"postgresql://{address}/postgres", autocommit=True) as connection:
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
-        return f"postgresql://{address}/{name}"
+        return self._url(name)
 
-    with tempfile.TemporaryDirectory() as folder:
+    def _url(self, database):
+        return f"postgresql://test@127.0.0.1:{self.port}/{database}"
 
-        def control(*arguments):
-            command = [pg_ctl, "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    def _prepare(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        if not (initdb := shutil.which("initdb") or (debian and debian[-1])):
+            pytest.skip("the PostgreSQL server is not installed")
+        self._program = Path(initdb).with_name("postgres")
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        options = ["--username=test", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C"]
+        subprocess.check_output([initdb, "data", *options], user=self.user, cwd=self.folder)
 
-        if user:
-            shutil.chown(folder, user)
-        control("initdb", "-o", "--username=test --auth=trust --no-sync --encoding=UTF8 --locale=C")
-        control("start", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F")
-        try:
-            yield new_database
-        finally:
-            control("stop", "--mode=immediate")
+    def _command(self):
+        where = ["-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder]
+        return [self._program, "-D", "data", "-F", *where]
+
+    def _answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self._url("postgres")):
+            return True
+        return False

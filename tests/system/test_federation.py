@@ -1,65 +1,18 @@
 """Real nodes, each with its own API process, Celery worker, database and broker."""
 
 import json
-import os
 import re
-import signal
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from app.jobs import leases
 from app.jobs.tables import Slot
-from app.models import registry
-from app.models.version import ModelVersion
-from ml import initial_weights, weights
-from ml.calibration import Calibration
 from ml.labels import Label
-from ml.scope import Scope
 from tests.support import films
-from tests.support.nodes import import_folder
+from tests.support.nodes import import_folder, serve_a_useless_model
 from tests.support.services import wait_for
 
-RECIPE = [
-    "--start",
-    "scratch",
-    "--size",
-    64,
-    "--epochs",
-    3,
-    "--batch-size",
-    4,
-    "--learning-rate",
-    3e-4,
-]
-
-
-@pytest.fixture(params=["embedded", "postgresql and redis"])
-def backend(request):
-    if request.param == "embedded":
-        return dict
-    database, broker = map(request.getfixturevalue, ("new_postgres_database", "redis_url"))
-    return lambda: {"database_url": database(), "broker_url": broker}
-
-
-def serve_a_useless_model(node):
-    blind = initial_weights.from_scratch(0)
-    blind["fc.weight"].zero_()
-    digest = node.weights.add(weights.to_bytes(blind))
-    version = ModelVersion(
-        weights=digest,
-        input_size=64,
-        origin="test",
-        parent=None,
-        calibration=Calibration(),
-        metrics=None,
-        scope=Scope([], []),
-    )
-    with node.transaction() as session:
-        registry.serve(session, version)
-    return version.id
+RECIPE = ["--start=scratch", "--size=64", "--epochs=3", "--batch-size=4", "--learning-rate=3e-4"]
 
 
 def predict(live, label):
@@ -78,13 +31,11 @@ def site_job(live):
         return leases.current(session, Slot.SITE)
 
 
-def test_three_hospitals_train_and_the_new_version_takes_over_everywhere(
-    live_node, backend, tmp_path
-):
-    hub, north, south = nodes = [live_node(n, shipped_model=False, **backend()) for n in "abc"]
+def test_three_hospitals_train_and_the_new_version_takes_over_everywhere(live_node, tmp_path):
+    hub, north, south = nodes = [live_node(n, shipped_model=False) for n in "abc"]
     old_version = serve_a_useless_model(hub.node)
     for index, live in enumerate(nodes):
-        live.start()
+        live.start("--tls")
         folder = films.write_hospital(tmp_path / f"films{index}", 10 + index, first=1000 * index)
         import_folder(live.node, folder)
     for live in nodes:
@@ -121,38 +72,16 @@ def test_three_hospitals_train_and_the_new_version_takes_over_everywhere(
         versions = [response.json()["model_version"] for response in responses]
         assert list(dict.fromkeys(versions)) == [old_version, report["version"]]
 
+    assert "https://127.0.0.1" in south.run("doctor").stdout
     hub.stop()
     wait_for(lambda: "did not answer" in north.api.get("/training").text)
     assert predict(north, Label.PNEUMONIA).json()["label"] == "pneumonia"
     assert north.get("/api/rounds") == [report]
 
-    north.api.delete("/api/hub").raise_for_status()
+    assert "could not be told" in north.run("leave").stderr
     wait_for(lambda: north.get("/api/sites")[0]["can_train"])
     assert (north.get("/api/rounds"), north.get("/api/participation")["automatic"]) == ([], False)
     assert north.get("/api/models/served")["id"] == report["version"]
-
-
-def test_a_cancelled_run_frees_the_node_and_a_killed_worker_costs_only_time(live_node, tmp_path):
-    live = live_node().start()
-    import_folder(live.node, films.write_hospital(tmp_path / "films", 10, 0))
-    live.ready()
-
-    def training():
-        return (job := site_job(live)) and job.progress > 0
-
-    live.api.post("/api/runs", json={"epochs": 100, "input_size": 512, "batch_size": 1})
-    wait_for(training)
-    live.api.post("/api/runs/1/cancel").raise_for_status()
-    wait_for(lambda: site_job(live) is None)
-
-    live.api.post("/api/runs", json={"epochs": 3, "input_size": 64, "batch_size": 4})
-    wait_for(training)
-    os.kill(int(subprocess.check_output(["pgrep", "-P", str(live.process.pid)])), signal.SIGKILL)
-    wait_for(lambda: live.get("/api/rounds")[-1]["ended_at"])
-
-    history = [(report["state"], len(report["updates"])) for report in live.get("/api/rounds")]
-    assert history == [("cancelled", 0), ("closed", 1)]
-    assert "Restarting it" in live.log.read_text()
 
 
 def test_the_demo_runs_a_federation_that_opens_again(live_node, tmp_path):

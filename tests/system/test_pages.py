@@ -45,9 +45,15 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     expect(automatic).not_to_be_checked()
     automatic.check()
     page.get_by_label("Batch size here").fill("4")
+    page.get_by_label("Most epochs a round").fill("100")
     press(page, "Save")
     expect(page.locator("#toast")).to_have_text("Saved.")
-    assert live.get("/api/participation") == {"automatic": True, "batch_size": 4}
+    assert live.get("/api/participation") == {
+        "automatic": True,
+        "batch_size": 4,
+        "max_epochs": 100,
+        "max_input_size": 384,
+    }
 
     page.get_by_label("Local epochs").fill("100")
     press(page, "Start training")

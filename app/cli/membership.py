@@ -1,0 +1,80 @@
+"""Commands by which hospitals come and go."""
+
+from typing import Annotated
+
+import typer
+
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import remarks
+
+
+def invite(
+    name: Annotated[str, typer.Argument(help="The invited hospital's name.")],
+    url: Annotated[
+        str | None,
+        typer.Option(help="Where it reaches this hub. By default, where `serve` last listened."),
+    ] = None,
+) -> None:
+    """On the hub: print a one-use invitation for another hospital."""
+    from app.federation import members
+    from app.node import Node
+    from app.node_state import node_state
+
+    node = Node()
+    with node.transaction(COMMAND_LINE.actor) as session:
+        new = members.NewInvitation(name=name, url=url or node_state(session).public_url)
+        issued = members.invite(session, node.settings, new)
+    print(issued.invitation)
+    if issued.warning:
+        remarks.print(f"{issued.warning} For another machine, serve with --host, or give --url.")
+    elif not url:
+        remarks.print(f"It names {new.url}. If {new.name} knows this hub otherwise, give --url.")
+
+
+def join(
+    invitation: Annotated[str, typer.Argument(help="What `pneumofed invite` printed.")],
+    automatic: Annotated[
+        bool, typer.Option("--automatic", help="Also train in runs that other hospitals start.")
+    ] = False,
+    max_epochs: Annotated[
+        int | None, typer.Option(help="The most local epochs that a round may ask for (20).")
+    ] = None,
+    max_size: Annotated[
+        int | None, typer.Option(help="The largest input size that it may ask for (384).")
+    ] = None,
+) -> None:
+    """Join the hub that made the invitation."""
+    from app.node import Node
+    from app.site import joining, participation
+
+    choice = participation.Participation(
+        automatic=automatic, max_epochs=max_epochs, max_input_size=max_size
+    )
+    node = Node()
+    state = joining.join(node, invitation, COMMAND_LINE.actor)
+    kept = {"automatic": automatic or state.automatic, "batch_size": state.batch_size}
+    with node.transaction(COMMAND_LINE.actor) as session:
+        participation.choose(session, choice.model_copy(update=kept))
+    print(f"Joined {state.hub_url} as {state.site_name}.")
+
+
+def leave() -> None:
+    """Leave the hub. This node keeps its studies and the model that it serves."""
+    from app.node import Node
+    from app.site import joining
+
+    told = joining.leave(Node(), COMMAND_LINE.actor)
+    print("This node is its own hub again.")
+    if not told:
+        remarks.print("The hub could not be told. Ask its admin to revoke this hospital.")
+
+
+def revoke(name: Annotated[str, typer.Argument(help="The member hospital's name.")]) -> None:
+    """On the hub: put a hospital out. It needs a new invitation to come back."""
+    from app.federation import members
+    from app.node import Node
+    from app.problems import found
+
+    with Node().transaction(COMMAND_LINE.actor) as session:
+        members.revoke(session, found(members.by_name(session, name.strip()), "member").id)
+    print(f"Revoked {name}.")

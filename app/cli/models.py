@@ -1,0 +1,88 @@
+"""Commands about model versions."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import results
+from app.formats import decimal
+
+Version = Annotated[str, typer.Argument(help="Its id, as `pneumofed models` shows it.")]
+
+
+def models(
+    as_json: Annotated[bool, typer.Option("--json", help="With each hospital's results.")] = False,
+) -> None:
+    """Show the versions, their parents, and why each was served or held back."""
+    from rich.table import Table
+
+    from app.models import lineage
+    from app.node import Node
+    from app.node_state import node_state
+
+    node = Node()
+    with node.transaction() as session:
+        stories, pinned = lineage.stories(session, node), node_state(session).pinned
+    if as_json:
+        print(json.dumps([story.model_dump(mode="json") for story in stories], indent=2))
+        return
+    table = Table(box=None)
+    for heading in ("Version", "Parent", "Standing", "AUC", "Why"):
+        table.add_column(heading, no_wrap=heading != "Why")
+    for story in stories:
+        standing = "pinned" if pinned and story.standing == "serving" else story.standing
+        why = f"{story.verdict or story.origin} {story.trial.outcome if story.trial else ''}"
+        auc = decimal(story.metrics.auc if story.metrics else None)
+        table.add_row(story.id, story.parent, standing.replace("_", " "), auc, why)
+    results.print(table, soft_wrap=False)
+
+
+def pin(version: Version) -> None:
+    """Serve this version on this node, and adopt no other until `unpin`."""
+    from app.models import choosing
+    from app.node import Node
+
+    node = Node()
+    with node.transaction(COMMAND_LINE.actor) as session:
+        choosing.pin(session, node, version)
+    print(f"Version {version} is served and pinned.")
+
+
+def unpin() -> None:
+    """Follow the federation's version again, once it passes a new trial here."""
+    from app.models import choosing
+    from app.node import Node
+
+    with Node().transaction(COMMAND_LINE.actor) as session:
+        choosing.unpin(session)
+    print("This node follows the federation again.")
+
+
+def rollback() -> None:
+    """Serve and pin the version that this node served before."""
+    from app.models import choosing
+    from app.node import Node
+
+    node = Node()
+    with node.transaction(COMMAND_LINE.actor) as session:
+        version = choosing.roll_back(session, node)
+    print(f"Version {version.id} is served and pinned. To undo it: pneumofed unpin")
+
+
+def export(
+    version: Version,
+    file: Annotated[Path | None, typer.Argument(help="By default pneumofed-VERSION.zip.")] = None,
+) -> None:
+    """Write a version's weights, calibration, threshold and scope to a new zip."""
+    from app.models import exporting
+    from app.node import Node
+
+    node, file = Node(), file or Path(f"pneumofed-{version}.zip")
+    with node.transaction(COMMAND_LINE.actor) as session:
+        content = exporting.as_zip(session, node, version)
+    with file.open("xb") as written:
+        written.write(content)
+    print(file)

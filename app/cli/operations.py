@@ -1,0 +1,74 @@
+"""Commands that look after a node."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import progress_bar, remarks
+from app.formats import counted
+
+audit = typer.Typer(help="Check the audit log.", no_args_is_help=True)
+
+
+def doctor(
+    as_json: Annotated[bool, typer.Option("--json", help="A list of the findings.")] = False,
+) -> None:
+    """Check this node and its way to the hub, and name the cause of what is wrong."""
+    from dataclasses import asdict
+
+    from app.operations.doctor import Health, examine
+
+    findings = list(examine())
+    if as_json:
+        print(json.dumps([asdict(finding) for finding in findings], indent=2))
+    else:
+        for finding in findings:
+            print(f"{finding.health:5} {finding.check:12} {finding.detail}")
+    if any(finding.health == Health.FAULT for finding in findings):
+        raise typer.Exit(1)
+
+
+@audit.command()
+def verify(
+    head: Annotated[
+        str | None, typer.Option(help="A hash from an earlier check, which must still be there.")
+    ] = None,
+) -> None:
+    """Check that no entry has been changed or removed, and print the newest hash."""
+    from app.audit import verifying
+    from app.node import Node
+    from app.problems import Problem
+
+    with Node().transaction() as session:
+        checked = verifying.verify(session, head and head.strip().lower())
+    if checked.fault:
+        raise Problem(409, "broken_chain", checked.verdict)
+    print(checked.head)
+    remarks.print(checked.verdict)
+
+
+def backup(file: Annotated[Path, typer.Argument(dir_okay=False, help="A new zip.")]) -> None:
+    """Write the database, images, weights and certificate to one file. The node may be serving."""
+    from app.node import Node
+    from app.operations import backups
+
+    with progress_bar("Backing up") as progress:
+        copied, missing = backups.write(Node(), file, COMMAND_LINE.actor, progress)
+    print(f"Wrote {file}, with {counted(copied, 'file')}. It holds patient data, unencrypted.")
+    if missing:
+        remarks.print(f"{counted(missing, 'file')} had been deleted meanwhile, or lost before.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="What `backup` wrote.")],
+) -> None:
+    """Make a node from a backup, in a new home with an empty database."""
+    from app.operations import backups
+    from app.settings import Settings
+
+    with progress_bar("Restoring") as progress:
+        node = backups.restore(Settings(), file, COMMAND_LINE.actor, progress)
+    print(f"Restored into {node.home}. Start it with: pneumofed serve")

@@ -1,0 +1,54 @@
+"""Which sites are asked to train and to validate, as they come, go and fail."""
+
+from sqlalchemy.orm import Session
+
+from app.database import now
+from app.federation import waiting
+from app.federation.states import OUT_OF_THE_ROUND, Stage, WorkState
+from app.federation.tables import Assignment, Round, Site
+from app.settings import Settings
+from ml import fedavg
+
+SWAPPED = "Its labels looked swapped in the last round. It trains again once they validate."
+
+
+def assign_training(
+    session: Session, settings: Settings, round_: Round, willing: list[Site]
+) -> None:
+    """Keeps the share C of the willing sites at work, and at least the quorum."""
+    recipe, asked = round_.run.recipe, {work.site_id for work in round_.work(Stage.TRAIN)}
+    unasked = {site.id: site for site in willing if site.id not in asked}
+    swapped = _with_swapped_labels(session, round_) if unasked else set()
+    for site in [site for site in unasked.values() if site.name in swapped]:
+        work = _assign(round_, unasked.pop(site.id), Stage.TRAIN)
+        work.state, work.error = WorkState.SET_ASIDE, SWAPPED
+
+    counting = {
+        work.site_id
+        for work in round_.work(Stage.TRAIN)
+        if work.state == WorkState.DONE
+        or (work.state not in OUT_OF_THE_ROUND and waiting.is_at_work(round_, work, settings))
+    }
+    seed, able = recipe.seed + round_.position, counting | unasked.keys()
+    for chosen in fedavg.choose_sites(able, recipe.fraction, seed, counting, recipe.quorum):
+        _assign(round_, unasked[chosen], Stage.TRAIN)
+
+
+def assign_validation(round_: Round, present: list[Site]) -> None:
+    asked = {work.site_id for work in round_.work(Stage.VALIDATE)}
+    for site in present:
+        if site.can_validate and site.id not in asked:
+            _assign(round_, site, Stage.VALIDATE)
+
+
+def _with_swapped_labels(session: Session, round_: Round) -> set[str]:
+    last = session.get(Round, round_.number - 1)
+    return {site.site for site in last.results.by_site if site.labels_swapped} if last else set()
+
+
+def _assign(round_: Round, site: Site, stage: Stage) -> Assignment:
+    work = Assignment(
+        site=site, site_id=site.id, stage=stage, state=WorkState.WAITING, active_at=now()
+    )
+    round_.assignments.append(work)
+    return work

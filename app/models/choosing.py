@@ -1,0 +1,52 @@
+"""An admin's hand on the version that this node serves. The other hospitals are not affected."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.audit.tables import Topic
+from app.models import registry
+from app.models.tables import StoredVersion
+from app.models.version import ModelVersion
+from app.node import Node
+from app.node_state import lock_node, node_state
+from app.problems import Problem
+
+
+def pin(session: Session, node: Node, version_id: str) -> ModelVersion:
+    """Serve this version, whatever the hub promotes from now on."""
+    state = lock_node(session)
+    version = registry.with_weights(session, node.weights, version_id)
+    if not session.get_one(StoredVersion, version_id).passed_gate:
+        detail = f"Version {version_id} was held back by the gate, so it cannot be served."
+        raise Problem(409, "held_back", detail)
+    state.pinned = True
+    registry.serve(session, version, "An admin pinned it.")
+    return version
+
+
+def unpin(session: Session) -> None:
+    """Follow the federation again. Its version gets a new trial here, even after a failed one."""
+    state = lock_node(session)
+    state.pinned = False
+    if state.promoted_version_id not in (None, state.served_version_id):
+        session.get_one(StoredVersion, state.promoted_version_id).trial_json = None
+    audit.record(session, Topic.MODEL, "unpinned", state.served_version_id or "")
+
+
+def roll_back(session: Session, node: Node) -> ModelVersion:
+    """Pinned, or else the node would adopt the newer version again at once."""
+    lock_node(session)
+    if earlier := predecessor(session, node):
+        return pin(session, node, earlier)
+    raise Problem(409, "no_earlier_version", "This node has served no earlier version.")
+
+
+def predecessor(session: Session, node: Node) -> str | None:
+    """By when each was first served, so that a second step goes further back, and not forth."""
+    since = select(StoredVersion.first_served_at).filter_by(
+        id=node_state(session).served_version_id
+    )
+    earlier = select(StoredVersion).where(StoredVersion.first_served_at < since.scalar_subquery())
+    newest_first = session.scalars(earlier.order_by(StoredVersion.first_served_at.desc())).all()
+    return next((each.id for each in newest_first if each.version.weights in node.weights), None)

@@ -1,0 +1,1 @@
+"""Keeping a node healthy: diagnosis, metrics, pruning, backup and restore."""

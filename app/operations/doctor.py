@@ -1,0 +1,169 @@
+"""The usual reasons why a node does not work, each checked by itself and named."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from cryptography import x509
+from kombu.exceptions import KombuError
+from sqlalchemy.exc import DBAPIError
+
+from app import outages, tls
+from app.database import now
+from app.federation import members
+from app.formats import counted
+from app.jobs.queue import celery_app
+from app.models import registry
+from app.node import Node
+from app.node_state import NodeState, node_state
+from app.problems import Problem
+from app.site.client import HubClient
+from app.studies import cohorts
+
+LOW_DISK = 2_000_000_000
+EXPIRING = timedelta(days=21)
+_HUB_ADVICE = {
+    "hub_unreachable": ("hub", "Check that it is serving, its address, and any firewall between."),
+    "bad_certificate": ("certificate", "If the hub has changed it, ask for a new invitation."),
+    "version_mismatch": ("version", ""),
+    "unauthenticated": ("membership", "Ask for a new invitation."),
+}
+
+
+class Health(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    FAULT = "FAULT"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    health: Health
+    detail: str
+
+
+def examine() -> Iterator[Finding]:
+    try:
+        node = Node()
+    except (DBAPIError, OSError) as error:
+        outage = outages.outage_of(error)
+        if outage and outage.code == "disk_full":
+            yield Finding("disk", Health.FAULT, outage.detail)
+        else:
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            yield Finding("database", Health.FAULT, f"It cannot be opened: {cause}")
+        return
+    with node.transaction() as session:
+        state = node_state(session)
+    yield Finding("database", Health.OK, f"{node.engine.dialect.name} answers.")
+    for check in (_disk, _server, _certificate, _broker, _worker, _gpu, _model, _data, _hub):
+        if finding := check(node, state):
+            yield finding
+
+
+def _disk(node: Node, _state: NodeState) -> Finding:
+    free = shutil.disk_usage(node.home).free
+    left = f"{free / 1e9:.1f} GB is free in {node.home}."
+    if free < outages.ROOM_TO_TRAIN:
+        needed = f"{outages.ROOM_TO_TRAIN / 1e9:g} GB"
+        return Finding("disk", Health.FAULT, f"{left} Training waits until {needed} is.")
+    return Finding("disk", Health.NOTE if free < LOW_DISK else Health.OK, left)
+
+
+def _server(node: Node, state: NodeState) -> Finding:
+    if node.is_serving():
+        return Finding("server", Health.OK, f"It is serving at {state.public_url}.")
+    return Finding("server", Health.FAULT, "It is not running. Start it with: pneumofed serve")
+
+
+def _certificate(node: Node, state: NodeState) -> Finding | None:
+    if not state.url.startswith("https:"):
+        return None
+    file = tls.served_files(node.settings)[0]
+    try:
+        until = x509.load_pem_x509_certificate(file.read_bytes()).not_valid_after_utc
+    except ValueError:
+        return Finding("certificate", Health.FAULT, f"{file} is not a PEM certificate.")
+    if until < now():
+        return Finding("certificate", Health.FAULT, f"{file} expired on {until:%Y-%m-%d}.")
+    health = Health.NOTE if until < now() + EXPIRING else Health.OK
+    return Finding("certificate", health, f"{file} is valid until {until:%Y-%m-%d}.")
+
+
+def _broker(node: Node, _state: NodeState) -> Finding:
+    try:
+        with celery_app(node).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0, timeout=5)
+    except (KombuError, KeyError, DBAPIError) as error:
+        return Finding("broker", Health.FAULT, f"It does not answer: {error}")
+    return Finding("broker", Health.OK, f"{connection.transport.driver_type} answers.")
+
+
+def _worker(node: Node, _state: NodeState) -> Finding:
+    if node.has_worker():
+        return Finding("worker", Health.OK, "It is running.")
+    detail = (
+        "None is running. `pneumofed serve` starts one; after --no-worker, run: pneumofed worker"
+    )
+    return Finding("worker", Health.FAULT, detail)
+
+
+def _gpu(node: Node, state: NodeState) -> Finding:
+    found = state.worker_hardware if node.has_worker() else None  # It may be on another machine.
+    if found is None:
+        from ml import hardware
+
+        found = asdict(hardware.survey())
+    training = f"Training runs on {found['trains_on']}."
+    if found["gpu_fault"]:
+        return Finding(
+            "gpu", Health.FAULT, f"There is an NVIDIA GPU. {found['gpu_fault']} {training}"
+        )
+    return Finding("gpu", Health.OK, training)
+
+
+def _model(node: Node, state: NodeState) -> Finding:
+    with node.transaction() as session:
+        version = registry.served(session)
+    if version is None:
+        return Finding("model", Health.NOTE, "No version has passed validation here yet.")
+    if version.weights not in node.weights:
+        detail = f"The weights of {version.id} are missing. Roll back, or restore a backup."
+        return Finding("model", Health.FAULT, detail)
+    if version.id == state.promoted_version_id:
+        return Finding("model", Health.OK, f"Version {version.id} is served.")
+    why = "It is pinned" if state.pinned else "`pneumofed models` says why"
+    behind = f"Version {version.id} is served, not the federation's {state.promoted_version_id}."
+    return Finding("model", Health.NOTE, f"{behind} {why}.")
+
+
+def _data(node: Node, state: NodeState) -> Finding:
+    with node.transaction() as session:
+        summary, coordinates = cohorts.summary(session), members.has_members(session)
+    short = [
+        f"{split} needs {counted(counts.patients_needed, 'more patient')}"
+        for split, counts in summary.items()
+        if counts.patients_needed
+    ]
+    if not short:
+        return Finding("data", Health.OK, "There are enough patients to train and to validate.")
+    if coordinates and not any(counts.patients for counts in summary.values()):
+        return Finding("data", Health.OK, "This hub holds no images, and needs none.")
+    return Finding("data", Health.NOTE, f"Too little data: {', '.join(short)}.")
+
+
+def _hub(node: Node, state: NodeState) -> Finding | None:
+    if state.is_hub and not node.is_serving():
+        return None
+    try:
+        name = HubClient.of(node).greet().name
+    except Problem as failure:
+        check, advice = _HUB_ADVICE.get(failure.code, ("hub", ""))
+        return Finding(check, Health.FAULT, f"{failure.detail} {advice}".strip())
+    except DBAPIError as error:  # The call could not be noted in the audit log.
+        return Finding("hub", Health.NOTE, f"Not checked. {outages.outage_of(error) or error.orig}")
+    hub = "This node's own hub" if state.is_hub else state.hub_url
+    return Finding("hub", Health.OK, f"{hub} answers, and knows this hospital as {name}.")

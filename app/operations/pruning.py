@@ -1,0 +1,84 @@
+"""Deleting the files that nothing needs any more, so that training does not fill the disk."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
+
+from app.federation import runs
+from app.jobs import queue
+from app.jobs.tables import Job
+from app.models.tables import StoredVersion
+from app.node import Node
+from app.node_state import lock_node, node_state
+from app.site import participation
+from app.studies.tables import Prediction
+
+KEPT_SERVED = 5
+"""To roll back to, besides the first that the node served."""
+KEPT_NEWEST = 3
+"""Of all the weights, served or not: to start a run from, or to add the next step to."""
+KEPT_STATISTICS = 200
+ABANDONED_SECONDS = 3600
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+
+
+def discard_spent_updates(session: Session, node: Node) -> None:
+    """A single site's delta says the most about its patients, so it is kept only until summed."""
+    round_ = runs.open_round(session)
+    needed = node.updates(round_.number).folder if round_ and not round_.aggregate_weights else None
+    for folder in node.home.glob("updates/*"):
+        if folder != needed:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def prune(node: Node) -> None:
+    with node.transaction() as session:
+        lock_node(session)
+        held = _newest_first(node.weights.files())
+        if older := held[KEPT_NEWEST:]:
+            needed = _needed_weights(session)
+            _delete(file for file in older if file.name not in needed)
+        if node.work.exists() and not participation.has_open_round(session):
+            shutil.rmtree(node.work, ignore_errors=True)
+    _delete(_newest_first(node.steps.files())[KEPT_NEWEST:])
+    _delete(_newest_first(node.statistics.glob("*"))[KEPT_STATISTICS:])
+    # What a process was writing when it was killed.
+    for part in (*node.weights.folder.glob("*/*.part"), *node.steps.folder.glob("*/*.part")):
+        with suppress(FileNotFoundError):
+            if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
+                part.unlink()
+    queue.forget_delivered(node)
+
+
+def _needed_weights(session: Session) -> set[str | None]:
+    state, weights = node_state(session), StoredVersion.manifest["weights"].as_string()
+    served = select(StoredVersion.id).where(StoredVersion.first_served_at.is_not(None))
+    in_order = list(session.scalars(served.order_by(StoredVersion.first_served_at)))
+    versions = {state.served_version_id, state.promoted_version_id}
+    versions.update(in_order[:1], in_order[-KEPT_SERVED:])
+    # A study's heat map is drawn by the version that scored it.
+    has_scored = exists().where(Prediction.model_version == StoredVersion.id)
+    needed = set(
+        session.scalars(select(weights).where(StoredVersion.id.in_(versions) | has_scored))
+    )
+    if round_ := runs.open_round(session):
+        needed |= {round_.base_weights, round_.aggregate_weights}
+    for job in session.scalars(select(Job)):
+        needed.update(_DIGEST.findall(f"{job.order} {job.result}"))
+    return needed
+
+
+def _newest_first(files: Iterable[Path]) -> list[Path]:
+    whole = (file for file in files if _DIGEST.fullmatch(file.name))
+    return sorted(whole, key=lambda file: file.stat().st_mtime_ns, reverse=True)
+
+
+def _delete(files: Iterable[Path]) -> None:
+    for file in files:
+        file.unlink(missing_ok=True)

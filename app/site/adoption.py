@@ -1,0 +1,120 @@
+"""Whether this node serves the version that the hub has promoted.
+
+The hub's gate judges all the hospitals together. A node with enough cases of its own does not
+take its word: it tries the version on them first. Those figures stay here.
+"""
+
+from pydantic import BaseModel
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.audit.tables import Topic
+from app.database import Json
+from app.jobs import leases
+from app.jobs.tables import JobKind, JobState, Slot
+from app.models import criteria, registry
+from app.models.tables import StoredVersion
+from app.models.version import ModelVersion, Trial
+from app.node import Node
+from app.node_state import lock_node, node_state
+from app.site import downloads, scoring
+from app.studies import cohorts
+from ml.dataset import Progress
+from ml.metrics import Metrics
+from ml.patients import Split
+from ml.scope import Population
+
+UNTRIED = Trial(
+    passed=True,
+    outcome=f"It was not tried here, which takes {criteria.MIN_SITE_CASES} validation cases of "
+    "each class.",
+)
+
+
+class TrialOrder(BaseModel):
+    candidate: str
+    served: str | None
+
+
+def is_pending(session: Session) -> bool:
+    state = node_state(session)
+    if state.pinned or state.promoted_version_id in (None, state.served_version_id):
+        return False
+    return session.get_one(StoredVersion, state.promoted_version_id).trial is None
+
+
+def advance(node: Node) -> bool:
+    """Take the promoted version as far as it can go. True while the worker is trying it."""
+    with node.transaction() as session:
+        version, pending = registry.promoted(session), is_pending(session)
+        if not pending and leases.current(session, Slot.TRIAL):
+            leases.cancel(session, Slot.TRIAL)
+    if version:  # Even for a pinned node, whose admin may want to pin it next.
+        downloads.fetch_weights(node, version.weights)
+    if not version or not pending:
+        return False
+    with node.transaction() as session:
+        if lock_node(session).promoted_version_id != version.id or not is_pending(session):
+            return False
+        trial = _trial(session, node, version)
+        if trial is None:
+            return True
+        leases.cancel(session, Slot.TRIAL)
+        session.get_one(StoredVersion, version.id).trial_json = trial.model_dump(mode="json")
+        if trial.passed:
+            registry.serve(session, version, trial.outcome)
+        else:
+            audit.record(session, Topic.MODEL, "declined", version.id, {"why": trial.outcome})
+    return False
+
+
+def _trial(session: Session, node: Node, version: ModelVersion) -> Trial | None:
+    """None until the worker has the result."""
+    own = cohorts.summary(session)[Split.VALIDATION]
+    if min(own.normal, own.pneumonia) < criteria.MIN_SITE_CASES:
+        return UNTRIED
+    order = TrialOrder(candidate=version.id, served=node_state(session).served_version_id)
+    job = leases.want(session, Slot.TRIAL, JobKind.TRY, 0, order.model_dump())
+    if job.state == JobState.QUEUED:
+        node.job_is_new.ring()
+    if job.state == JobState.FAILED:
+        return Trial(passed=False, outcome=f"It could not be tried here. {job.error}")
+    return Trial.model_validate_json(job.result) if job.result else None
+
+
+def try_version(node: Node, details: Json, progress: Progress) -> str:
+    """The worker's part. The node has usually scored both versions already, in the round."""
+    order = TrialOrder.model_validate(details)
+    with node.transaction() as session:
+        new = registry.get(session, order.candidate)
+        old = registry.get(session, order.served) if order.served else None
+        cases = cohorts.everyone_in(session, node, Split.VALIDATION)
+        held_back = cohorts.everyone_in(session, node, Split.CALIBRATION) + cases
+
+    def measure(version: ModelVersion, step: int) -> Metrics:
+        counts = scoring.tally(node, version, cases, scoring.part(progress, step, 3))
+        return counts.metrics(version.calibration.cut)
+
+    centre = scoring.centre(node, held_back, scoring.part(progress, 0, 3))
+    here = Population("here", len(held_back), centre, ages=(0, 0))
+    metrics, baseline = measure(new, 1), measure(old, 2) if old else None
+    passed, outcome = decide(
+        metrics if new.scope.covers_population(here) else None,
+        baseline if old and old.scope.covers_population(here) else None,
+    )
+    return Trial(
+        passed=passed, outcome=outcome, metrics=metrics, baseline=baseline
+    ).model_dump_json()
+
+
+def decide(candidate: Metrics | None, served: Metrics | None) -> tuple[bool, str]:
+    """Each is None if that version refuses this hospital's films."""
+    if candidate is None and served is None:
+        return True, "It does not cover this hospital's patients, so their films stay refused."
+    if candidate is None:
+        return False, "It would no longer cover this hospital's patients."
+    if objection := criteria.below_floor(candidate) or (
+        served and criteria.clear_loss(candidate, served)
+    ):
+        return False, f"It failed on this hospital's patients. {objection}"
+    return True, "It passed on this hospital's patients."

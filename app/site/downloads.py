@@ -1,0 +1,30 @@
+"""Getting the hub's weights: as one round's step where that will do, and otherwise whole."""
+
+from app.blobs import digest_of
+from app.node import Node
+from app.problems import Problem
+from app.site.client import HubClient
+from ml import weights
+from ml.deltas import Delta
+
+
+def fetch_weights(node: Node, digest: str) -> None:
+    if digest in node.weights:
+        return
+    hub = HubClient.of(node)
+    try:
+        content = _by_step(node, hub, digest) or hub.weights(digest)
+        if digest_of(content) != digest:
+            raise weights.InvalidWeights("They do not match their hash.")
+        weights.check_fit(weights.from_bytes(content))
+    except weights.InvalidWeights as fault:
+        raise Problem(502, "bad_weights", f"The hub's weights were refused. {fault}") from None
+    node.weights.add(content)
+
+
+def _by_step(node: Node, hub: HubClient, digest: str) -> bytes | None:
+    base = hub.origin(digest).base
+    if base is None or base not in node.weights:
+        return None
+    step = Delta.unpack(hub.step(digest))
+    return weights.to_bytes(step.added_to(weights.from_bytes(node.weights.read(base))))

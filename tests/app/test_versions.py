@@ -1,0 +1,160 @@
+"""Which version a node serves: by its own trial, or by an admin's hand."""
+
+import io
+import json
+import os
+import time
+import zipfile
+
+import pytest
+
+from app.blobs import digest_of
+from app.models import registry
+from app.models.version import ModelVersion
+from app.operations import pruning
+from app.site import adoption, scoring
+from app.studies.tables import Prediction, Study
+from ml.calibration import Calibration
+from ml.scope import DIMENSIONS, Population, Scope
+from tests.support import films
+from tests.support.nodes import client_of, import_folder, predict, problem_of
+from tests.support.scripted_hub import ScriptedHub, tally, work_off
+
+HERE = Population("North", 1000, [0.0] * DIMENSIONS, (1, 5))
+ELSEWHERE = Population("South", 1000, [1.0] * DIMENSIONS, (1, 5))
+
+
+def served(client):
+    return client.get("/api/models/served").json()["id"]
+
+
+@pytest.fixture
+def three_versions(hub):
+    """Two that passed, and one that was held back."""
+    site = hub.add_site("North")
+    hub.start(rounds=3, input_size=64)
+    results = [(tally(), None), (tally(), tally()), (tally(missed=3), tally())]
+    return [hub.play_round(site, *each)["version"] for each in results]
+
+
+def test_rollback_pin_and_unpin(hub, three_versions):
+    first, second, held = three_versions
+    study = predict(hub.admin, films.film()).json()["id"]
+    assert problem_of(hub.admin.put("/api/pin", json={"version": held})) == (409, "held_back")
+
+    assert hub.admin.post("/api/rollback").json()["id"] == first
+    hub.step()
+    assert predict(hub.admin, films.film()).json()["model_version"] == first
+    assert problem_of(hub.admin.post("/api/rollback")) == (409, "no_earlier_version")
+    assert hub.add_site("South").check_in()["promoted"]["id"] == second
+    assert hub.start(start="served")["base_version"] == first
+
+    hub.admin.delete("/api/pin").raise_for_status()
+    hub.step()
+    predictions = hub.admin.get(f"/api/studies/{study}").json()["predictions"]
+    assert served(hub.admin) == second
+    assert [each["model_version"] for each in predictions] == [first, second]
+
+
+def test_lineage_export_and_training_from_an_earlier_version(hub, three_versions):
+    first, second, held = three_versions
+    stories = hub.admin.get("/api/lineage").json()
+    assert [(each["id"], each["parent"], each["standing"]) for each in stories] == [
+        (held, second, "held_back"),
+        (second, first, "serving"),
+        (first, None, "passed"),
+    ]
+    page = hub.admin.get(f"/models/{held}").text
+    assert all(text in page for text in ("below the served version", "North", f"/models/{first}"))
+
+    with zipfile.ZipFile(
+        io.BytesIO(hub.admin.get(f"/api/models/{first}/export").content)
+    ) as export:
+        version = json.loads(export.read("version.json"))
+        assert digest_of(export.read("weights.safetensors")) == version["weights"]
+    assert ModelVersion.model_validate(version).id == first
+
+    hub.start(start="served", from_version=first)
+    assert hub.stored_round(4).base_weights == version["weights"]
+
+
+def promote(node, name, scope=HERE):
+    """A version whose scores the test supplies, under its name."""
+    version = ModelVersion(
+        weights=node.weights.add(name.encode()),
+        input_size=64,
+        origin=name,
+        parent=None,
+        calibration=Calibration(),
+        metrics=None,
+        scope=Scope([scope], []),
+    )
+    with node.transaction() as session:
+        registry.promote(session, version)
+    while adoption.advance(node):
+        work_off(node)
+    return version.id
+
+
+@pytest.mark.parametrize(
+    ("result", "scope", "outcome"),
+    [
+        (tally(200, missed=2), HERE, "It passed"),
+        (tally(200, missed=40), HERE, "sensitivity of 0.800 is below the floor"),
+        (tally(200, missed=20), HERE, "clearly below the served version's"),
+        (tally(200), ELSEWHERE, "no longer cover"),
+    ],
+)
+def test_a_node_with_cases_adopts_only_what_passes_on_them(
+    node, admin, tmp_path, monkeypatch, result, scope, outcome
+):
+    results = {"old": tally(200), "new": result}
+    monkeypatch.setattr(scoring, "tally", lambda _node, version, *_: results[version.origin])
+    monkeypatch.setattr(scoring, "centre", lambda *_: HERE.centre)
+    old = promote(node, "old")
+    import_folder(node, films.write_hospital(tmp_path / "films", 0, 10, films_each=2))
+    new = promote(node, "new", scope)
+    newest, untried = admin.get("/api/lineage").json()
+
+    assert "not tried here" in untried["trial"]["outcome"]
+    assert outcome in newest["trial"]["outcome"]
+    assert served(admin) == (new if outcome == "It passed" else old)
+
+
+def test_a_version_that_refuses_this_hospitals_films_is_not_judged_by_them():
+    assert adoption.decide(candidate=None, served=None)[0]
+
+
+def test_fine_tuning_on_fifty_images_does_not_displace_the_shipped_model(serving_node):
+    """Even if a large hospital validates it, and it happens to score a little better there."""
+    hub = ScriptedHub(serving_node)
+    shipped = hub.admin.get("/api/models/served").json()
+    small, large = hub.add_site("Small", can_validate=False), hub.add_site("Large", can_train=False)
+    hub.start(start="served")
+    small.send_update(1, examples=50).raise_for_status()
+    hub.step()
+    large.send_scores(1, tally(500), tally(500, missed=1)).raise_for_status()
+
+    assert hub.step()["outcome"] == "Replacing a version takes 200 training images, and it had 50."
+    assert served(hub.admin) == shipped["id"]
+
+
+def test_pruning_bounds_the_weights_but_keeps_what_is_needed(serving_node, monkeypatch):
+    monkeypatch.setattr(pruning, "KEPT_SERVED", 2)
+    monkeypatch.setattr(pruning, "KEPT_NEWEST", 1)
+    node, admin = serving_node, client_of(serving_node, "admin")
+    shipped, versions = served(admin), [promote(node, f"version {n}") for n in range(6)]
+    with node.transaction() as session:
+        session.add(Study(id="a", digest="a", pixel_digest="a", file_name="a"))
+        session.flush()
+        scored = {"file_name": "a", "threshold": 0.5, "requested_by": "a test"}
+        session.add(Prediction(study_id="a", model_version=versions[1], **scored))
+    unserved = [node.weights.add(f"held back {n}".encode()) for n in range(4)]
+    os.utime(node.weights.path(unserved[-1]), (time.time() + 1,) * 2)
+    pruning.prune(node)
+
+    kept = {story["id"] for story in admin.get("/api/lineage").json() if story["has_weights"]}
+    assert kept == {shipped, versions[1], *versions[-2:]}
+    assert [digest in node.weights for digest in unserved] == [False, False, False, True]
+    assert problem_of(admin.put("/api/pin", json={"version": versions[0]})) == (409, "no_weights")
+    assert admin.get(f"/api/models/{versions[0]}").status_code == 200
