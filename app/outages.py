@@ -14,12 +14,18 @@ ROOM_TO_TRAIN = 500_000_000
 _SQLITE_FULL, _POSTGRESQL_FULL = "SQLITE_FULL", "53100"
 
 
-def outage_of(error: BaseException) -> Problem | None:
+class Outage(Problem):
+    """Worth trying again, unlike a refusal."""
+
+
+def outage_of(error: BaseException) -> Outage | None:
+    if isinstance(error, Outage):
+        return error
     retry = {"Retry-After": str(RETRY_SECONDS)}
     if _is_disk_full(error):
-        return Problem(507, "disk_full", "The node's disk is full.", retry)
+        return Outage(507, "disk_full", "The node's disk is full.", retry)
     if isinstance(error, OperationalError) or getattr(error, "connection_invalidated", False):
-        return Problem(503, "database_down", "The node's database is not answering.", retry)
+        return Outage(503, "database_down", "The node's database is not answering.", retry)
     return None
 
 

@@ -3,10 +3,9 @@
 import torch
 from torch import nn
 
-from ml.network import GROUPS, Architecture, SEResNet18, Weights
+from ml.network import GROUPS, NORM_EPSILON, Architecture, SEResNet18, Weights
 
 IMAGENET_MODEL = "resnet18.tv_in1k"
-BATCH_NORM_EPSILON = 1e-5
 OPEN_GATE = 3.0
 """An SE bias that passes 95% of every channel, so the block starts as ImageNet trained it."""
 
@@ -52,7 +51,7 @@ def _as_group_norm(resnet18: Weights, norm: str) -> Weights:
     deviation moves into its kernel, and what is left of its mean into the norm's scale and shift.
     """
     convolution = norm.replace("bn", "conv").replace("downsample.1", "downsample.0") + ".weight"
-    deviation = (resnet18[f"{norm}.running_var"] + BATCH_NORM_EPSILON).sqrt()
+    deviation = (resnet18[f"{norm}.running_var"] + NORM_EPSILON).sqrt()
     kernels = resnet18[convolution] / deviation[:, None, None, None]
     means = (resnet18[f"{norm}.running_mean"] / deviation).view(GROUPS, -1)
     offsets = means - means.mean(dim=1, keepdim=True)

@@ -12,6 +12,8 @@ Architecture = Callable[[], nn.Module]
 Weights = dict[str, Tensor]
 
 GROUPS = 16
+NORM_EPSILON = 1e-5
+"""PyTorch's default, for BatchNorm and GroupNorm alike."""
 
 
 def group_norm(channels: int) -> nn.GroupNorm:

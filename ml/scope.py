@@ -59,6 +59,9 @@ class Scope:
     def covers_population(self, population: Population) -> bool:
         return any(map(population.is_like, self.covered))
 
+    def lost_from(self, earlier: "Scope") -> list[str]:
+        return [each.name for each in earlier.covered if not self.covers_population(each)]
+
     def covers_age(self, years: float) -> bool:
         return any(youngest <= years < oldest + 1 for youngest, oldest in self.ages)
 

@@ -20,8 +20,8 @@ def to_bytes(weights: Weights) -> bytes:
 def as_stored(content: bytes) -> Weights:
     try:
         return safetensors.torch.load(content)
-    except (SafetensorError, KeyError) as error:
-        raise InvalidWeights(f"The content is not a safetensors file ({error}).") from None
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InvalidWeights(f"The content is not a safetensors file ({str(error)[:200]}).") from None
 
 
 def from_bytes(content: bytes) -> Weights:

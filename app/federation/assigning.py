@@ -9,17 +9,16 @@ from app.federation.tables import Assignment, Round, Site
 from app.settings import Settings
 from ml import fedavg
 
-SWAPPED = "Its labels looked swapped in the last round. It trains again once they validate."
+SWAPPED = "Its labels looked swapped at its last validation. It trains again once they do not."
 
 
 def assign_training(
-    session: Session, settings: Settings, round_: Round, willing: list[Site]
+    settings: Settings, round_: Round, willing: list[Site]
 ) -> None:
     """Keeps the share C of the willing sites at work, and at least the quorum."""
     recipe, asked = round_.run.recipe, {work.site_id for work in round_.work(Stage.TRAIN)}
     unasked = {site.id: site for site in willing if site.id not in asked}
-    swapped = _with_swapped_labels(session, round_) if unasked else set()
-    for site in [site for site in unasked.values() if site.name in swapped]:
+    for site in [site for site in unasked.values() if site.labels_swapped]:
         work = _assign(round_, unasked.pop(site.id), Stage.TRAIN)
         work.state, work.error = WorkState.SET_ASIDE, SWAPPED
 
@@ -39,11 +38,6 @@ def assign_validation(round_: Round, present: list[Site]) -> None:
     for site in present:
         if site.can_validate and site.id not in asked:
             _assign(round_, site, Stage.VALIDATE)
-
-
-def _with_swapped_labels(session: Session, round_: Round) -> set[str]:
-    last = session.get(Round, round_.number - 1)
-    return {site.site for site in last.results.by_site if site.labels_swapped} if last else set()
 
 
 def _assign(round_: Round, site: Site, stage: Stage) -> Assignment:

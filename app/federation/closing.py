@@ -8,7 +8,7 @@ from app.audit.tables import Topic
 from app.database import now
 from app.federation import history, members, promotion, runs
 from app.federation.reports import Gate
-from app.federation.states import RoundState, RunEnding
+from app.federation.states import RoundState, RunEnding, Stage
 from app.federation.tables import Round
 from app.formats import counted
 from app.models import registry
@@ -59,6 +59,8 @@ def _judge(session: Session, settings: Settings, round_: Round) -> None:
         scope=verdict.scope,
     )
     registry.add(session, version)
+    for work, result in zip(round_.delivered(Stage.VALIDATE), verdict.results.by_site, strict=True):
+        work.site.labels_swapped = result.labels_swapped
     if verdict.objection is None:
         registry.promote(session, version)
     round_.version_id, round_.served = version.id, verdict.objection is None
@@ -67,9 +69,8 @@ def _judge(session: Session, settings: Settings, round_: Round) -> None:
 
 
 def _passed(scope: Scope, before: ModelVersion | None) -> str:
-    covered = before.scope.covered if before else []
-    lost = ", ".join(each.name for each in covered if not scope.covers_population(each))
-    loss = f" No member has patients like those of {lost}, so it does not cover them."
+    lost = ", ".join(scope.lost_from(before.scope)) if before else ""
+    loss = f" No hospital validated it on patients like those of {lost}, so it does not cover them."
     return "It passed validation." + loss * bool(lost)
 
 

@@ -58,9 +58,9 @@ class Limits(Input, from_attributes=True):
 
     def objection(self, input_size: int, epochs: int = 1) -> str | None:
         if epochs > self.max_epochs:
-            return f"The run asks for {epochs} local epochs, and the limit is {self.max_epochs}."
+            return f"It asks for {epochs} local epochs, and the limit is {self.max_epochs}."
         if input_size > self.max_input_size:
-            return f"The run asks for {input_size} px, and the limit is {self.max_input_size}."
+            return f"It asks for {input_size} px, and the limit is {self.max_input_size}."
         return None
 
     def objection_to(self, order: "TrainingOrder | ValidationOrder") -> str | None:

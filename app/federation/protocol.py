@@ -35,7 +35,7 @@ def check_in(session: Session, site: Site, message: CheckIn) -> Briefing:
     round_ = runs.open_round(session)
     if round_ and (stage := STAGE_DURING.get(round_.state)):
         work = session.get(Assignment, (round_.number, site.id, stage))
-        if work and work.is_awaited and _goes_on(work, message.work):
+        if work and work.is_awaited and _goes_on(round_, work, message.work):
             order = _order(session, round_, work)
             if objection := message.limits.objection_to(order):
                 order, work.state, work.error = None, WorkState.DECLINED, objection
@@ -64,14 +64,16 @@ def base_of(session: Session, node: Node, digest: str) -> str | None:
     return session.scalar(bases) if digest in node.steps else None
 
 
-def _goes_on(work: Assignment, status: WorkStatus | None) -> bool:
+def _goes_on(round_: Round, work: Assignment, status: WorkStatus | None) -> bool:
     """Note how the site is doing; False once it has given up."""
     if status is None or (status.round_number, status.stage) != (work.round_number, work.stage):
         work.state, work.progress, work.error = WorkState.WAITING, 0, None
         return True
+    # Past the deadline, only progress shows that the worker has not hung.
+    is_moving = status.progress > work.progress or not round_.is_overdue
     work.state, work.progress = WorkState(status.state), status.progress
     work.error = status.error and displayable(status.error, 500)
-    if work.state == WorkState.WORKING:
+    if work.state == WorkState.WORKING and is_moving and not work.error:
         work.active_at = now()
     return work.is_awaited
 

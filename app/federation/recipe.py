@@ -93,18 +93,19 @@ class RecipeRequest(_Choices):
         description="How many early stages keep their weights. By default 1, or 0 from scratch.",
     )
 
+    def size_from(self, version: ModelVersion | None) -> int:
+        usual = version.input_size if version and self.start == Start.SERVED else DEFAULT_INPUT_SIZE
+        return self.input_size or usual
+
     def resolve(self, version: ModelVersion | None) -> Recipe:
         """`version` is the one that a run from the served version would start from."""
-        size = DEFAULT_INPUT_SIZE
-        if self.start == Start.SERVED:
-            if version is None:
-                detail = "No model is served yet. Start from ImageNet or from scratch."
-                raise Problem(409, "no_model", detail)
-            size = version.input_size
+        if self.start == Start.SERVED and version is None:
+            detail = "No model is served yet. Start from ImageNet or from scratch."
+            raise Problem(409, "no_model", detail)
         rate = SGD_LEARNING_RATE if self.optimizer == "sgd" else ADAMW_LEARNING_RATES[self.start]
         defaults = {
             "learning_rate": rate,
-            "input_size": size,
+            "input_size": self.size_from(version),
             "frozen_stages": int(self.start != Start.SCRATCH),
         }
         return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))

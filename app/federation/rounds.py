@@ -49,7 +49,7 @@ def _train(session: Session, settings: Settings, round_: Round) -> None:
         wait = settings.join_seconds if round_.position == 1 else 0
         round_.joinable_until = now() + timedelta(seconds=wait)
     able = [site for site in waiting.present_sites(session, settings) if site.can_train]
-    assigning.assign_training(session, settings, round_, [s for s in able if agrees_to(s, run)])
+    assigning.assign_training(settings, round_, [s for s in able if agrees_to(s, run)])
     if round_.position == 1 and not round_.assignments:
         return  # A hub with no images of its own waits for its first volunteer.
     round_.deadline = round_.deadline or now() + recipe.time_allowed

@@ -33,11 +33,11 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
     lock_node(session)
     if round_ := open_round(session):
         return Opening(run_id=round_.run_id, round_number=_next_to_train(round_), new=False)
-    hospitals = session.scalars(select(func.count(Site.id)).filter_by(revoked_at=None)).one()
-    if request.quorum > hospitals:
-        detail = f"A quorum of {request.quorum} is more than the {counted(hospitals, 'hospital')}."
+    able = session.scalars(select(func.count(Site.id)).filter_by(revoked_at=None, can_train=True)).one()
+    if request.quorum > max(able, 1):
+        detail = f"A quorum of {request.quorum} is more than the {counted(able, 'hospital')} able to train."
         raise Problem(422, "invalid_request", detail)
-    version = _starting_version(session, node, request)
+    version = _starting_version(session, node, site, request)
     run = Run(recipe_json=request.resolve(version).model_dump(mode="json"), starter_id=site.id)
     session.add(run)
     session.flush()
@@ -51,12 +51,13 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
     return Opening(run_id=run.id, round_number=round_.number, new=True)
 
 
-def _starting_version(session: Session, node: Node, request: RecipeRequest) -> ModelVersion | None:
+def _starting_version(session: Session, node: Node, site: Site, request: RecipeRequest) -> ModelVersion | None:
     if request.start != Start.SERVED:
         return None
     if request.from_version:
         return registry.with_weights(session, node.weights, request.from_version)
-    return registry.served(session) if node_state(session).pinned else registry.promoted(session)
+    is_pinned = site.own and node_state(session).pinned  # The hub's pin binds no other hospital.
+    return registry.served(session) if is_pinned else registry.promoted(session)
 
 
 def _next_to_train(round_: Round) -> int:

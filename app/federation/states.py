@@ -33,7 +33,7 @@ class WorkState(StrEnum):
     SET_ASIDE = "set_aside"
     ABSENT = "absent"
     STALLED = "stalled"
-    """The site answered, but its worker did not take up the job."""
+    """The site answered, but its worker did not take up the job, or got stuck."""
     LATE = "late"
     CANCELLED = "cancelled"
 

@@ -19,6 +19,8 @@ class Site(Table):
     credential_hash: Mapped[str] = mapped_column(unique=True)
     joined_at: Mapped[datetime] = mapped_column(default=now)
     revoked_at: Mapped[datetime | None]
+    labels_swapped: Mapped[bool] = mapped_column(default=False)
+    """By the look of its latest validation."""
 
     # As of its last check-in.
     seen_at: Mapped[datetime | None]
@@ -81,6 +83,10 @@ class Round(Table):
 
     run: Mapped[Run] = relationship(lazy="joined")
     assignments: Mapped[list["Assignment"]] = relationship(order_by="Assignment.site_id")
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.deadline is not None and now() >= self.deadline
 
     @property
     def phase(self) -> str:

@@ -27,13 +27,12 @@ def is_at_work(round_: Round, work: Assignment, settings: Settings) -> bool:
 def is_over(round_: Round, settings: Settings, has_quorum: bool, may_reach_it: bool) -> bool:
     """With its quorum, a stage waits only for sites at work, and only until the deadline.
 
-    Without, it lets those finish however late, and waits for the others until the deadline.
+    Without, it lets those finish while they progress, and awaits the others until the deadline.
     """
-    overdue = round_.deadline is not None and now() >= round_.deadline
     at_work = any(is_at_work(round_, work, settings) for work in round_.outstanding())
     if has_quorum:
-        return overdue or not at_work
-    return not at_work and (overdue or not may_reach_it)
+        return round_.is_overdue or not at_work
+    return not at_work and (round_.is_overdue or not may_reach_it)
 
 
 def pass_over_the_rest(round_: Round, settings: Settings) -> None:

@@ -42,31 +42,31 @@ def run(node: Node, job_id: str, work: Work, stopping: threading.Event) -> None:
     lease = _Lease(node, job, stopping)
     threading.Thread(target=lease.keep_renewing, daemon=True).start()
     try:
-        lease.end(_attempt(node, job, work, lease.report))
+        lease.end(_attempt(node, job, work, lease))
     finally:
         lease.over.set()
 
 
-def _attempt(node: Node, job: Job, work: Work, progress: Progress) -> Json:
+def _attempt(node: Node, job: Job, work: Work, lease: "_Lease") -> Json:
     """The values that the job's row should end with."""
-    fields = {"job": job.kind, "round": job.round_number, "attempt": job.attempt}
-    log.info("began to %s", job.kind, extra={"fields": fields})
+    extra = {"fields": {"job": job.kind, "round": job.round_number, "attempt": job.attempt}}
+    log.log(logging.DEBUG if job.error else logging.INFO, "began to %s", job.kind, extra=extra)
     try:
-        result = work(node, job.order, progress)
+        result = work(node, job.order, lease.report)
     except Interrupted:
         return {"state": JobState.QUEUED, "progress": 0, "lease_until": now()}
-    except Problem as problem:
-        log.warning("could not %s: %s", job.kind, problem, extra={"fields": fields})
-        return {"state": JobState.FAILED, "error": problem.detail}
     except Exception as error:
         if outage := outage_of(error):
-            log.warning("will try again to %s: %s", job.kind, outage, extra={"fields": fields})
+            if outage.detail != job.error:
+                log.warning("will try again to %s: %s", job.kind, outage, extra=extra)
             later = now() + timedelta(seconds=RETRY_SECONDS)
-            return {"state": JobState.QUEUED, "error": outage.detail, "lease_until": later}
-        # The message stays in the log: it could name a file, and a job's error goes to the hub.
-        log.exception("could not %s", job.kind, extra={"fields": fields})
+            waiting = {"error": outage.detail, "progress": lease.progress, "lease_until": later}
+            return {"state": JobState.QUEUED, **waiting}
+        is_known = isinstance(error, Problem)
+        log.error("could not %s: %s", job.kind, error, exc_info=not is_known, extra=extra)
+        # Any other message stays in the log: it could name a file, and this goes to the hub.
         summary = f"{type(error).__name__}; the worker's log has the details."
-        return {"state": JobState.FAILED, "error": summary}
+        return {"state": JobState.FAILED, "error": str(error) if is_known else summary}
     return {"state": JobState.DONE, "progress": 1, "result": result, "error": None}
 
 
@@ -76,17 +76,19 @@ class _Lease:
         self._node = node
         self._job = job
         self._stopping = stopping
-        self._progress = 0.0
+        self.progress = job.progress
 
     def report(self, share: float) -> None:
         if self.over.is_set() or self._stopping.is_set():
             raise Interrupted
-        self._progress = share
+        self.progress = share
 
     def keep_renewing(self) -> None:
         while not self.over.wait(self._node.settings.poll_seconds):
+            # What the last attempt waited for stands until this one gets somewhere.
+            error = self._job.error if self.progress == self._job.progress else None
             with suppress(SQLAlchemyError):
-                self._write(progress=self._progress, lease_until=now() + LEASE, error=None)
+                self._write(progress=self.progress, lease_until=now() + LEASE, error=error)
 
     def end(self, values: Json) -> None:
         """Waits out a database that is down, since the work itself is done."""

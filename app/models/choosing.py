@@ -21,7 +21,8 @@ def pin(session: Session, node: Node, version_id: str) -> ModelVersion:
         detail = f"Version {version_id} was held back by the gate, so it cannot be served."
         raise Problem(409, "held_back", detail)
     state.pinned = True
-    registry.serve(session, version, "An admin pinned it.")
+    going_back = version_id in registry.served_before(session)
+    registry.serve(session, version, "An admin pinned it.", going_back)
     return version
 
 
@@ -43,10 +44,5 @@ def roll_back(session: Session, node: Node) -> ModelVersion:
 
 
 def predecessor(session: Session, node: Node) -> str | None:
-    """By when each was first served, so that a second step goes further back, and not forth."""
-    since = select(StoredVersion.first_served_at).filter_by(
-        id=node_state(session).served_version_id
-    )
-    earlier = select(StoredVersion).where(StoredVersion.first_served_at < since.scalar_subquery())
-    newest_first = session.scalars(earlier.order_by(StoredVersion.first_served_at.desc())).all()
-    return next((each.id for each in newest_first if each.version.weights in node.weights), None)
+    earlier = (registry.get(session, each) for each in registry.served_before(session))
+    return next((version.id for version in earlier if version.weights in node.weights), None)

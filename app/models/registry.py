@@ -37,14 +37,15 @@ def promote(session: Session, version: ModelVersion) -> None:
     node_state(session).promoted_version_id = version.id
 
 
-def serve(session: Session, version: ModelVersion, why: str) -> None:
+def serve(session: Session, version: ModelVersion, why: str, going_back: bool = False) -> None:
     """Requests read this pointer one by one, so the change needs no restart and fails none.
 
     The weights must be in the node's store already.
     """
-    stored = add(session, version)
-    stored.first_served_at = stored.first_served_at or now()
-    node_state(session).served_version_id = version.id
+    stored, state = add(session, version), node_state(session)
+    if not going_back and state.served_version_id != version.id:
+        stored.replaced_id = state.served_version_id
+    state.served_version_id = version.id
     audit.record(session, Topic.MODEL, "began serving", version.id, {"why": why})
 
 
@@ -79,6 +80,16 @@ def with_weights(session: Session, weights: BlobStore, version_id: str) -> Model
         detail = f"The weights of version {version_id} have been pruned, or have not arrived."
         raise Problem(409, "no_weights", detail)
     return version
+
+
+def served_before(session: Session) -> list[str]:
+    """The way back from the served version, without those that were rolled back from."""
+    replaced = dict(session.execute(select(StoredVersion.id, StoredVersion.replaced_id)).all())
+    way, step = [], replaced.pop(node_state(session).served_version_id or "", None)
+    while step in replaced:
+        way.append(step)
+        step = replaced.pop(step)
+    return way
 
 
 def newest_first(session: Session) -> list[StoredVersion]:

@@ -16,7 +16,8 @@ class StoredVersion(Table):
     added_at: Mapped[datetime] = mapped_column(default=now)
     passed_gate: Mapped[bool] = mapped_column(default=False)
     trial_json: Mapped[Json | None]
-    first_served_at: Mapped[datetime | None]
+    replaced_id: Mapped[str | None]
+    """The version that this node served until it took this one. A rollback follows these."""
 
     @property
     def version(self) -> ModelVersion:

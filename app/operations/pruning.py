@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
+from app.models import registry
 from app.federation import runs
 from app.jobs import queue
 from app.jobs.tables import Job
@@ -19,7 +20,7 @@ from app.node_state import lock_node, node_state
 from app.site import participation
 from app.studies.tables import Prediction
 
-KEPT_SERVED = 5
+KEPT_SERVED = 4
 """To roll back to, besides the first that the node served."""
 KEPT_NEWEST = 3
 """Of all the weights, served or not: to start a run from, or to add the next step to."""
@@ -58,10 +59,9 @@ def prune(node: Node) -> None:
 
 def _needed_weights(session: Session) -> set[str | None]:
     state, weights = node_state(session), StoredVersion.manifest["weights"].as_string()
-    served = select(StoredVersion.id).where(StoredVersion.first_served_at.is_not(None))
-    in_order = list(session.scalars(served.order_by(StoredVersion.first_served_at)))
+    earlier = registry.served_before(session)
     versions = {state.served_version_id, state.promoted_version_id}
-    versions.update(in_order[:1], in_order[-KEPT_SERVED:])
+    versions.update(earlier[:KEPT_SERVED], earlier[-1:])
     # A study's heat map is drawn by the version that scored it.
     has_scored = exists().where(Prediction.model_version == StoredVersion.id)
     needed = set(

@@ -7,6 +7,9 @@ take its word: it tries the version on them first. Those figures stay here.
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
+from sqlalchemy import select
+from app.studies.tables import Prediction
+from app.federation.messages import Limits
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.database import Json
@@ -23,12 +26,6 @@ from ml.dataset import Progress
 from ml.metrics import Metrics
 from ml.patients import Split
 from ml.scope import Population
-
-UNTRIED = Trial(
-    passed=True,
-    outcome=f"It was not tried here, which takes {criteria.MIN_SITE_CASES} validation cases of "
-    "each class.",
-)
 
 
 class TrialOrder(BaseModel):
@@ -70,9 +67,11 @@ def advance(node: Node) -> bool:
 
 def _trial(session: Session, node: Node, version: ModelVersion) -> Trial | None:
     """None until the worker has the result."""
+    if objection := Limits.model_validate(node_state(session)).objection(version.input_size):
+        return Trial(passed=False, outcome=f"It was not tried here. {objection}")
     own = cohorts.summary(session)[Split.VALIDATION]
     if min(own.normal, own.pneumonia) < criteria.MIN_SITE_CASES:
-        return UNTRIED
+        return _without_cases(session, version)
     order = TrialOrder(candidate=version.id, served=node_state(session).served_version_id)
     job = leases.want(session, Slot.TRIAL, JobKind.TRY, 0, order.model_dump())
     if job.state == JobState.QUEUED:
@@ -80,6 +79,18 @@ def _trial(session: Session, node: Node, version: ModelVersion) -> Trial | None:
     if job.state == JobState.FAILED:
         return Trial(passed=False, outcome=f"It could not be tried here. {job.error}")
     return Trial.model_validate_json(job.result) if job.result else None
+
+
+def _without_cases(session: Session, version: ModelVersion) -> Trial:
+    """The hub's word stands, unless the node may lose answers that its radiologists get today."""
+    served = registry.served(session)
+    if served and (lost := ", ".join(version.scope.lost_from(served.scope))):
+        answered = select(Prediction.id).where(Prediction.label.is_not(None))
+        if session.scalar(answered.limit(1)):
+            outcome = f"It would refuse films like those of {lost}, which this node answers now."
+            return Trial(passed=False, outcome=outcome)
+    cases = f"{criteria.MIN_SITE_CASES} validation cases of each class"
+    return Trial(passed=True, outcome=f"It was not tried here, which takes {cases}.")
 
 
 def try_version(node: Node, details: Json, progress: Progress) -> str:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from app.outages import Outage
 from app import tls
 from app.audit import log as audit
 from app.blobs import digest_of
@@ -33,11 +34,10 @@ from app.problems import Problem
 Message = TypeVar("Message", bound=BaseModel)
 
 
-class HubUnreachable(Problem):
-    """Worth trying again, unlike a refusal."""
-
+class HubUnreachable(Outage):
     def __init__(self, url: str, cause: object, code: str = "hub_unreachable") -> None:
         super().__init__(502, code, f"The hub at {url} did not answer: {cause}")
+        self.cause = cause
 
 
 class HubClient:

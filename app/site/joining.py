@@ -19,6 +19,8 @@ from app.problems import Problem
 from app.site.client import HubClient, HubUnreachable
 from app.site.tables import MirroredRound
 
+NOT_THE_HUB = "it did not show the invitation's certificate, and"
+
 
 def join(node: Node, text: str, by: str) -> NodeState:
     """The node keeps its studies and its own rounds, and its model until the hub's passes here."""
@@ -29,8 +31,11 @@ def join(node: Node, text: str, by: str) -> NodeState:
             raise Problem(409, "own_invitation", detail)
         if members.has_members(session):
             raise Problem(409, "has_members", "A hub that has members cannot join another.")
+        is_member = not node_state(session).is_hub
 
     membership, certificate = _redeem(node, invitation)
+    if is_member:
+        _resign(node)
 
     with node.transaction(by) as session:
         state = lock_node(session)
@@ -56,7 +61,10 @@ def _redeem(node: Node, invitation: InvitationText) -> tuple[Membership, str | N
     except HubUnreachable as failure:
         if own is None or failure.code != "bad_certificate":
             raise
-    return HubClient(node, url, None).redeem(invitation.secret), None
+        try:
+            return HubClient(node, url, None).redeem(invitation.secret), None
+        except HubUnreachable as second:
+            raise HubUnreachable(url, f"{NOT_THE_HUB} {second.cause}", second.code) from None
 
 
 def leave(node: Node, by: str) -> bool:
@@ -64,11 +72,7 @@ def leave(node: Node, by: str) -> bool:
     with node.transaction() as session:
         if node_state(session).is_hub:
             raise Problem(409, "not_member", "This node has not joined a hub.")
-    try:
-        HubClient.of(node).resign()
-        told = True
-    except Problem as failure:
-        told = failure.code == "unauthenticated"  # It had been revoked already.
+    told = _resign(node)
 
     with node.transaction(by) as session:
         state, own = lock_node(session), members.own_site(session)
@@ -78,6 +82,14 @@ def leave(node: Node, by: str) -> bool:
         state.site_name, state.site_credential = own.name, new_secret("pfs_")
         state.timeline, own.credential_hash = new_timeline(), hashed(state.site_credential)
     return told
+
+
+def _resign(node: Node) -> bool:
+    try:
+        HubClient.of(node).resign()
+    except Problem as failure:
+        return failure.code == "unauthenticated"  # It had been revoked already.
+    return True
 
 
 def _forget_hub(session: Session, state: NodeState) -> None:

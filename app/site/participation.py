@@ -4,6 +4,7 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.models import registry
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.federation import history, members, runs
@@ -66,9 +67,10 @@ def train(node: Node, request: RecipeRequest, by: str) -> Opening:
         if not may_start(session):
             detail = f"Training needs images of {counted(needed, 'more patient')}."
             raise Problem(409, "not_enough_data", f"{detail} Import some first.")
-        objection = Limits.model_validate(state).objection(request.input_size or 0, request.epochs)
+        size = request.size_from(registry.promoted(session))
+        objection = Limits.model_validate(state).objection(size, request.epochs)
         if objection and not needed:
-            detail = f"{objection} Raise this hospital's limit on the Training page."
+            detail = f"The run is over this hospital's limit. {objection} Raise it on the Training page."
             raise Problem(409, "over_limit", detail)
         if state.is_hub:
             own = members.own_site(session)

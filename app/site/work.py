@@ -1,4 +1,7 @@
-"""The site's jobs for its hub. Only deltas, counts and sums leave them."""
+"""The site's jobs for its hub. Only deltas, counts and sums leave them.
+
+While the hub is down they fail and are run again, which costs little: their results are on disk.
+"""
 
 import math
 import time
@@ -36,7 +39,7 @@ def train(node: Node, details: Json, progress: Progress) -> None:
     if not workspace.is_finished:
         workspace.clear_others()
         outages.require_room(node.home, outages.ROOM_TO_TRAIN)
-        _insist(node, lambda: downloads.fetch_weights(node, order.weights), progress, 0)
+        downloads.fetch_weights(node, order.weights)
         start, plan = weights.from_bytes(node.weights.read(order.weights)), _plan(order, batch_size)
         update = training.train(
             start, dataset, plan, Hardware.best(), progress, workspace.checkpoint
@@ -44,8 +47,8 @@ def train(node: Node, details: Json, progress: Progress) -> None:
         if not math.isfinite(update.loss):
             raise Problem(422, "diverged", "Training diverged. Try a lower learning rate.")
         workspace.finish(update)
-    number, (claim, delta) = order.round_number, workspace.outgoing()
-    _insist(node, lambda: HubClient.of(node).deliver_update(number, claim, delta), progress, 1)
+    progress(1)
+    HubClient.of(node).deliver_update(order.round_number, *workspace.outgoing())
 
 
 def _plan(order: TrainingOrder, batch_size: int) -> training.TrainingPlan:
@@ -70,11 +73,8 @@ def validate(node: Node, details: Json, progress: Progress) -> None:
     with node.transaction() as session:
         ages = Ages.model_validate(node_state(session))
 
-    def fetch() -> None:
-        for network in filter(None, (old, new)):
-            downloads.fetch_weights(node, network.weights)
-
-    _insist(node, fetch, progress, 0)
+    for network in filter(None, (old, new)):
+        downloads.fetch_weights(node, network.weights)
     scores = Scores(
         weights=new.weights,
         centre=scoring.centre(node, fitting + judging, scoring.part(progress, 0, 4)),
@@ -83,8 +83,8 @@ def validate(node: Node, details: Json, progress: Progress) -> None:
         baseline=old and scoring.tally(node, old, judging, scoring.part(progress, 3, 4)),
         ages=ages,
     )
-    number = order.round_number
-    _insist(node, lambda: HubClient.of(node).deliver_scores(number, scores), progress, 1)
+    progress(1)
+    HubClient.of(node).deliver_scores(order.round_number, scores)
 
 
 def _enough_to_hide_one(examples: list[Example]) -> list[Example]:
@@ -92,13 +92,3 @@ def _enough_to_hide_one(examples: list[Example]) -> list[Example]:
     if len({example.person for example in examples}) < MIN_PATIENTS:
         raise Problem(409, "not_enough_data", "The hospital has too few patients to hide one.")
     return examples
-
-
-def _insist(node: Node, call: Callable[[], None], progress: Progress, share: float) -> None:
-    """Wait out a hub that is down, so that finished work is not lost. Cancelling ends the wait."""
-    while True:
-        progress(share)
-        try:
-            return call()
-        except HubUnreachable:
-            time.sleep(2 * node.settings.poll_seconds)

@@ -32,7 +32,8 @@ def private_in_transit(app: ASGIApp, proxies: Sequence[IPv4Network | IPv6Network
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         is_plain = scope["type"] == "http" and scope["scheme"] == "http"
-        if is_plain and not is_trusted(scope["client"][0] if scope.get("client") else ""):
+        peer, own = ((scope.get(end) or [""])[0] for end in ("client", "server"))
+        if is_plain and not is_trusted(peer) and peer != own:
             document = ProblemDocument.of(REFUSAL).model_dump(exclude_none=True)
             return await JSONResponse(document, 403, None, MEDIA_TYPE)(scope, receive, send)
         return await app(scope, receive, send)

@@ -29,7 +29,7 @@ def upgrade() -> None:
         ("jobs", "furthest", sa.Double(), "0"),
         ("model_versions", "passed_gate", sa.Boolean(), sa.false()),
         ("model_versions", "trial_json", sa.JSON(), None),
-        ("model_versions", "first_served_at", sa.DateTime(), None),
+        ("model_versions", "replaced_id", sa.String(), None),
         ("node", "public_url", sa.String(), ""),
         ("node", "worker_seen_at", sa.DateTime(), None),
         ("node", "worker_hardware", sa.JSON(), None),
@@ -42,6 +42,7 @@ def upgrade() -> None:
         ("node", "max_epochs", sa.Integer(), "20"),
         ("node", "max_input_size", sa.Integer(), "384"),
         ("rounds", "deadline", sa.DateTime(), None),
+        ("sites", "labels_swapped", sa.Boolean(), sa.false()),
         ("sites", "most_images", sa.Integer(), "0"),
     ):
         op.add_column(
@@ -54,7 +55,7 @@ def upgrade() -> None:
 
     op.execute("UPDATE node SET promoted_version_id = served_version_id, public_url = url")
     op.execute(
-        "UPDATE model_versions SET passed_gate = TRUE, first_served_at = added_at WHERE id NOT IN "
+        "UPDATE model_versions SET passed_gate = TRUE WHERE id NOT IN "
         "(SELECT version_id FROM rounds WHERE version_id IS NOT NULL AND NOT served)"
     )
     # An open round's deltas and orders are in a form that nodes no longer read.

@@ -103,6 +103,8 @@ def test_a_member_that_missed_validation_does_not_lose_its_cover():
         in verdict(served, {"North"}, Adults=adults).objection
     )
     assert verdict(served, members={"Adults"}, Adults=adults).objection is None
+    one_is_away = verdict(served, {"Adults", "Children"}, validators=2, Adults=adults)
+    assert "no longer cover" in one_is_away.objection
 
 
 def test_half_of_the_sites_that_can_validate_must():

@@ -3,22 +3,18 @@
 import hypothesis
 import pytest
 import schemathesis
+from hypothesis import strategies as st
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
-from app.node import Node
-from app.settings import Settings
 from tests.support import films
 from tests.support.nodes import predict
-from tests.support.scripted_hub import ScriptedHub, tally
-
-pytestmark = pytest.mark.xdist_group("fuzzing")
+from tests.support.scripted_hub import tally
 
 
-@pytest.fixture(scope="module")
-def busy_hub(tmp_path_factory):
+@pytest.fixture
+def busy_hub(hub):
     """With a study, a version and an open round, so that routes get past their 404."""
-    home = tmp_path_factory.mktemp("fuzzed")
-    hub = ScriptedHub(Node(Settings(home=home, shipped_model=False, scope_check=False)))
     hub.site = hub.add_site("North")
     hub.start(rounds=2, input_size=64)
     version = hub.play_round(hub.site, tally())["version"]
@@ -31,23 +27,38 @@ def busy_hub(tmp_path_factory):
     return hub
 
 
-@pytest.fixture(scope="module")
-def api(busy_hub):
-    return schemathesis.openapi.from_asgi("/openapi.json", busy_hub.admin.app)
+def test_no_request_is_a_server_error(busy_hub):
+    schema = schemathesis.openapi.from_asgi("/openapi.json", busy_hub.admin.app)
+    operations = [result.ok() for result in schema.get_all_operations()]
+    # These end a caller's access, which would spoil the cases after them.
+    last = [
+        "DELETE /hub/membership",
+        "DELETE /api/sites/{site_id}",
+        "DELETE /api/tokens/{token_id}",
+    ]
+    operations.sort(key=lambda each: last.index(each.label) if each.label in last else -1)
+    for operation in operations:
+        fuzz(busy_hub, operation)
+
+    assert len(operations) > 50
 
 
-# These three would end the callers' access, or wait, and so spoil the other cases.
-schema = schemathesis.pytest.from_fixture("api").exclude(
-    name=["DELETE /api/tokens/{token_id}", "DELETE /api/sites/{site_id}", "DELETE /hub/membership"]
-)
-
-
-@schema.parametrize()
-@hypothesis.settings(max_examples=hypothesis.settings().max_examples // 6)
-def test_no_request_is_a_server_error(case, busy_hub):
-    caller = busy_hub.site.http if case.path.startswith("/hub/") else busy_hub.admin
+def fuzz(hub, operation):
+    caller = hub.site.http if operation.path.startswith("/hub/") else hub.admin
     headers = {name: caller.headers[name] for name in ("Authorization", "Pneumofed-Protocol")}
-    case.call_and_validate(headers=headers, checks=[not_a_server_error])
-    if case.method != "DELETE" and (real := busy_hub.known.keys() & (case.path_parameters or {})):
-        case.path_parameters |= {name: busy_hub.known[name] for name in real}
+
+    @hypothesis.given(
+        st.one_of([operation.as_strategy(mode) for mode in GenerationMode]), st.booleans()
+    )
+    @hypothesis.settings(
+        max_examples=hypothesis.settings().max_examples // 6,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    def call(case, with_real_ids):
+        if with_real_ids and case.method != "DELETE" and case.path_parameters:
+            case.path_parameters |= {
+                k: v for k, v in hub.known.items() if k in case.path_parameters
+            }
         case.call_and_validate(headers=headers, checks=[not_a_server_error])
+
+    call()

@@ -11,6 +11,8 @@ from ml.metrics import Tally
 from tests.support.nodes import problem_of
 from tests.support.scripted_hub import ScriptedHub, constant_delta, states, tally
 
+HUGE = b'{"a": {"dtype": "I8", "shape": [0, 9223372036854775813], "data_offsets": [0, 0]}}'
+
 
 def altered(**changes):
     tensors = weights.as_stored(imagecodecs.zstd_decode(constant_delta(0)))
@@ -33,6 +35,7 @@ def test_each_fault_is_refused_by_name_and_the_site_may_try_again(hub):
         "not zstd": b"plain text",
         "unpacks to more": imagecodecs.zstd_encode(bytes(200_000_000)),
         "not a safetensors file": imagecodecs.zstd_encode(b"\x80\x04a pickle"),
+        "a safetensors file": imagecodecs.zstd_encode(len(HUGE).to_bytes(8, "little") + HUGE),
         "bn1.bias is missing": altered(**{"bn1.bias": None}),
         "extra is not part": altered(extra=torch.zeros(1)),
         "shape [3], not [2]": altered(**{"fc.bias": torch.zeros(3, dtype=torch.int8)}),

@@ -121,6 +121,25 @@ def test_a_node_with_cases_adopts_only_what_passes_on_them(
     assert served(admin) == (new if outcome == "It passed" else old)
 
 
+def test_a_rollback_skips_a_version_that_was_rolled_back_from(node, admin):
+    good, _bad = promote(node, "good"), promote(node, "bad")
+    admin.post("/api/rollback")
+    admin.delete("/api/pin")
+    promote(node, "next")
+
+    assert admin.post("/api/rollback").json()["id"] == good
+
+
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_a_node_without_cases_keeps_a_cover_that_it_uses(serving_node, has_answered):
+    admin = client_of(serving_node, "admin")
+    if has_answered:
+        predict(admin, films.film()).raise_for_status()
+    other_patients = promote(serving_node, "for adults", ELSEWHERE)
+
+    assert (served(admin) == other_patients) != has_answered
+
+
 def test_a_version_that_refuses_this_hospitals_films_is_not_judged_by_them():
     assert adoption.decide(candidate=None, served=None)[0]
 
@@ -140,7 +159,7 @@ def test_fine_tuning_on_fifty_images_does_not_displace_the_shipped_model(serving
 
 
 def test_pruning_bounds_the_weights_but_keeps_what_is_needed(serving_node, monkeypatch):
-    monkeypatch.setattr(pruning, "KEPT_SERVED", 2)
+    monkeypatch.setattr(pruning, "KEPT_SERVED", 1)
     monkeypatch.setattr(pruning, "KEPT_NEWEST", 1)
     node, admin = serving_node, client_of(serving_node, "admin")
     shipped, versions = served(admin), [promote(node, f"version {n}") for n in range(6)]

@@ -46,7 +46,7 @@ def test_no_kind_of_missing_site_blocks_the_round_and_each_is_named(hub):
     for text in (
         "OutOfMemoryError",
         "asks for 3 local epochs, and the limit is 2",
-        "did not start",
+        "worker stalled",
     ):
         assert text in page
 
@@ -96,12 +96,25 @@ def test_without_its_quorum_a_round_waits_for_an_absent_site_until_the_deadline(
     assert (report["state"], report["outcome"]) == ("failed", "It needs 2 updates, and got 1.")
 
 
+def test_a_worker_that_hangs_or_cannot_upload_does_not_hold_the_round_for_ever(hub):
+    hung, cut_off = hub.add_site("Hung"), hub.add_site("Cut off")
+    hub.start()
+    hung.report()
+    hub.rewrite(Round, deadline=now())
+    hub.rewrite(Assignment, active_at=now() - LONG_AGO)
+    hung.report()
+    cut_off.report(error="The hub did not answer: HTTP 502.")
+    report = hub.step()
+
+    assert (report["state"], report["sites"][1]["error"][-9:]) == ("failed", "HTTP 502.")
+
+
 def test_a_quorum_that_cannot_be_met_is_refused_and_raises_a_small_fraction(hub):
     for name in "ABC":
         hub.add_site(name)
     refused = hub.admin.post("/api/runs", json={"start": "scratch", "quorum": 9})
 
-    assert "more than the 4 hospitals" in refused.json()["detail"]
+    assert "more than the 3 hospitals" in refused.json()["detail"]
     assert len(states(hub.start(fraction=0.1, quorum=2))) == 2
 
 

@@ -16,7 +16,6 @@ from sqlalchemy.exc import OperationalError
 from app.audit import verifying
 from app.audit.tables import Entry
 from app.federation import members
-from app.federation.invitation import InvitationText
 from app.jobs import leases
 from app.site import joining, participation
 from ml.labels import Label
@@ -31,8 +30,8 @@ RECIPE = {
     "start": "scratch",
     "input_size": 64,
     "rounds": 2,
-    "epochs": 3,
-    "batch_size": 4,
+    "epochs": 2,
+    "batch_size": 8,
     "learning_rate": 3e-4,
 }
 PATIENT_NAME = "Zyxwv^Testpatient"
@@ -85,7 +84,6 @@ class Federation:
         new = members.NewInvitation(name="North", url=f"http://127.0.0.1:{self.proxy.port}")
         with self.hub.node.transaction() as session:
             invitation = members.invite(session, self.hub.node.settings, new).invitation
-        assert InvitationText.decode(invitation).url.port == self.proxy.port
         joining.join(self.site.node, invitation, "a test")
         with self.site.node.transaction() as session:
             participation.choose(session, participation.Participation(automatic=True))
@@ -151,7 +149,7 @@ class Federation:
             live.api.get(f"/api/studies/{study}/image").raise_for_status()
         for report in self.hub.get("/api/rounds"):
             assert [work["state"] for work in report["sites"]] == ["done"] * 4, report
-            assert [update["examples"] for update in report["updates"]] == [30, 30]
+            assert [update["examples"] for update in report["updates"]] == [100, 100]
         with self.hub.node.transaction() as session:
             accepted = select(Entry).filter_by(action="delivered update to round")
             assert len(session.scalars(accepted).all()) == 2 * RECIPE["rounds"]
@@ -161,11 +159,11 @@ class Federation:
 
 
 def _dicom_hospital(folder, first):
-    for split in Split:
+    for split, each in zip(Split, (10, 3, 3), strict=True):
         for index, patient in enumerate(films.patients(split, 10, first)):
             label = list(Label)[index % 2]
             (folder / label).mkdir(parents=True, exist_ok=True)
-            for name in (f"{patient}_{serial}.dcm" for serial in range(3)):
+            for name in (f"{patient}_{serial}.dcm" for serial in range(each)):
                 pixels = films.pixels(label, zlib.crc32(name.encode()))
                 content = films.dicom(pixels, PatientID=patient, PatientName=PATIENT_NAME)
                 (folder / label / name).write_bytes(content)

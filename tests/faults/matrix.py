@@ -13,7 +13,7 @@ from tests.faults.faults import FAULTS
 from tests.faults.federation import federation
 
 ALLOWED_DELAY = 60
-"""Seconds beyond the undisturbed run, the outage included. An epoch here takes about one."""
+"""Seconds beyond the undisturbed run, the outage included. An epoch here takes about two."""
 
 
 def main(words):

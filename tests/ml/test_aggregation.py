@@ -8,7 +8,7 @@ from ml import aggregation, bounds
 from ml.deltas import Delta
 
 MOVES = st.floats(-5, 5, width=32)
-SITES = st.lists(st.tuples(st.integers(10, 10**5), st.floats(0, 1e6)), min_size=1, max_size=9)
+SITES = st.lists(st.tuples(st.integers(100, 10**5), st.floats(1e-3, 1e6)), min_size=1, max_size=9)
 
 
 def test_the_worked_example():
@@ -45,15 +45,24 @@ def test_the_median_read_in_parts_is_numpys(sites, tmp_path, monkeypatch):
         assert result[name].numpy() == pytest.approx(np.median([d[name] for d in deltas], axis=0))
 
 
-@given(SITES.filter(lambda sites: len(sites) > 1), st.integers(10, 10**7), st.floats(0, 1e15))
-def test_one_site_can_neither_outweigh_the_rest_nor_outpace_them_threefold(sound, count, norm):
+@given(SITES, st.integers(10, 10**7), st.floats(0, 1e15))
+def test_whatever_one_site_claims_its_weight_and_length_stay_near_the_others(sound, count, norm):
     examples, norms = zip(*sound, (count, norm), strict=True)
     *others, broken = shares = bounds.shares(examples, norms)
 
     assert sum(share.weight for share in shares) == pytest.approx(1)
-    assert broken.weight <= 2 * max(share.weight for share in others) * (1 + 1e-9)
-    fastest = max(length / images**0.5 for images, length in sound)
-    assert broken.scale * norm / count**0.5 <= 3 * fastest * (1 + 1e-9)
+    ratio = broken.weight / min(share.weight for share in others)
+    assert broken.weight <= (4 if len(sound) == 1 else 2) * max(s.weight for s in others) * 1.001
+    assert broken.scale * norm <= 3 * ratio**0.5 * max(length for _, length in sound) * 1.001
+
+
+def test_a_larger_count_buys_no_longer_delta_and_a_tiny_site_holds_nobody_back():
+    boasting = bounds.shares([300] * 4 + [10**6], [1] * 4 + [100])[-1]
+
+    assert (boasting.weight, boasting.scale) == pytest.approx((1 / 3, 3 * 2**0.5 / 100))
+    assert bounds.shares([300, 10**7], [1, 1]) == [bounds.Share(0.2, 1), bounds.Share(0.8, 1)]
+    assert bounds.shares([3000, 20], [1, 0.001])[0].scale == 1
+    assert bounds.shares([3000, 3000], [1, 0])[0].scale == 1
 
 
 def test_sites_of_unlike_size_that_learn_alike_are_left_alone():

@@ -61,7 +61,7 @@ def dicom(values, syntax=None, stream=None, photometric="MONOCHROME2", **tags):
     dataset = Dataset()
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.ComputedRadiographyImageStorage, "1.2.3"
     bits = 8 if values.itemsize == 1 else 13 if values.min() < 0 else 12
-    dataset.set_pixel_data(values, photometric, bits)
+    dataset.set_pixel_data(values, photometric, bits, generate_instance_uid=False)
     if syntax == uid.RLELossless:
         dataset.compress(syntax)
     elif syntax:

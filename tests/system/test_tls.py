@@ -91,6 +91,7 @@ def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
         ("192.0.2.7", "https", 200),
         ("192.0.2.7", "http", 403),
         ("127.0.0.1", "http", 403),
+        ("testserver", None, 200),  # The node's own address.
         ("198.51.100.1", None, 403),
         ("198.51.100.1", "https", 403),
     ],
