@@ -28,10 +28,24 @@ class BlobStore:
     def read(self, digest: str) -> bytes:
         return self.path(digest).read_bytes()
 
+    def set_aside(self, content: bytes) -> Path:
+        """Write it now, so that `add` need only rename it. The caller deletes what is left."""
+        digest = digest_of(content)
+        if digest not in self:
+            write_atomically(self._aside(digest), content)
+        return self._aside(digest)
+
+    def _aside(self, digest: str) -> Path:
+        return self.folder / "incoming" / f"{digest}.part"
+
     def add(self, content: bytes) -> str:
         digest = digest_of(content)
         if digest in self:
             os.utime(self.path(digest))  # Pruning spares the newest.
-        else:
+            return digest
+        self.path(digest).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._aside(digest).replace(self.path(digest))
+        except FileNotFoundError:
             write_atomically(self.path(digest), content)
         return digest

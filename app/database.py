@@ -69,10 +69,11 @@ class Table(DeclarativeBase):
 
 def connect(url: str | sqlalchemy.URL) -> Engine:
     # Parameters hold patients' names, and would otherwise reach the log with any error.
+    embedded = sqlalchemy.make_url(url).get_backend_name() == "sqlite"
     engine = sqlalchemy.create_engine(
-        url, hide_parameters=True, pool_pre_ping=True, pool_size=10, max_overflow=50
+        url, hide_parameters=True, pool_pre_ping=not embedded, pool_size=10, max_overflow=50
     )
-    if engine.dialect.name == "sqlite":
+    if embedded:
         event.listen(engine, "connect", _configure_sqlite)
     return engine
 

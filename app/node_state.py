@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, select, update
+from sqlalchemy import ForeignKey, select, text
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.database import Json, Table
@@ -61,12 +61,21 @@ class NodeState(Table):
         return self.hub_url is None
 
 
+_STATE = select(NodeState)
+_TOUCH = text("UPDATE node SET url = url")
+
+
 def node_state(session: Session) -> NodeState:
-    return session.scalars(select(NodeState)).one()
+    return session.scalars(_STATE).one()
+
+
+def take_lock(session: Session) -> None:
+    """Make every other caller wait until this transaction ends, in either database."""
+    session.flush()
+    session.connection().execute(_TOUCH)
+    session.expire_all()
 
 
 def lock_node(session: Session) -> NodeState:
-    """Make every other caller wait until this transaction ends, in either database."""
-    session.execute(update(NodeState).values(url=NodeState.url))
-    session.expire_all()
+    take_lock(session)
     return node_state(session)

@@ -14,6 +14,7 @@ from app.federation import rounds, runs, waiting
 from app.federation.states import STAGE_DURING
 from app.jobs import leases
 from app.jobs.queue import celery_app, send
+from app.models import serving
 from app.node import Node
 from app.node_state import lock_node
 from app.operations import pruning
@@ -63,6 +64,12 @@ def reconciling(node: Node) -> Iterator[None]:
             return 0
         return None
 
+    def adopt() -> float | None:
+        is_on_trial = adoption.advance(node)
+        if last_phase is None:  # During a run, the next version may come before any film does.
+            serving.warm_up(node)
+        return while_working(is_on_trial)
+
     def while_working(awaited: bool) -> float | None:
         return AWAITING_WORKER_SECONDS if awaited and node.has_worker() else None
 
@@ -75,7 +82,7 @@ def reconciling(node: Node) -> Iterator[None]:
         "rounds": (advance_rounds, node.work_is_due),
         "broker": (queue_jobs, node.job_is_new),
         "hub": (call_hub, Bell()),
-        "adoption": (lambda: while_working(adoption.advance(node)), node.version_is_promoted),
+        "adoption": (adopt, node.version_is_promoted),
         "pruning": (prune, Bell()),
     }
     for name, (step, bell) in loops.items():

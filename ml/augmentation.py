@@ -53,7 +53,9 @@ def crop_pixels(input_size: int) -> int:
 
 
 def _blurred(images: Tensor, radius: int) -> Tensor:
+    # The batch as one image's channels, which is what the pooling kernel vectorises over.
+    images = images.transpose(0, 1).contiguous(memory_format=torch.channels_last)
     for reach in ((0, radius), (radius, 0)):
         window = [2 * each + 1 for each in reach]
         images = functional.avg_pool2d(images, window, 1, reach, count_include_pad=False)
-    return images
+    return images.transpose(0, 1)

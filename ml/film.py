@@ -12,6 +12,7 @@ from ml.refusals import NotFrontalChest, TooLarge, Unreadable
 MAX_FILE_BYTES = 100_000_000
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 64
+USUAL_SIDE = 224
 MAX_AGE = 130
 FILE_TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1_000_000} MB."
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -40,6 +41,14 @@ class Film:
     picture: Image.Image
     """As a viewer would show it: upright, in 8-bit grey."""
     facts: Facts = field(default_factory=Facts)
+    reduced: Image.Image = field(init=False)
+    """At the usual input size, if it is larger. Smaller inputs come from this at little cost."""
+
+    def __post_init__(self) -> None:
+        reduced = self.picture
+        if min(reduced.size) > USUAL_SIDE:
+            reduced = reduced.resize((USUAL_SIDE,) * 2, Image.Resampling.BICUBIC, reducing_gap=1.5)
+        object.__setattr__(self, "reduced", reduced)
 
     def pixel_digest(self) -> str:
         """The same for every lossless encoding of one picture."""
@@ -47,7 +56,7 @@ class Film:
 
     def check_plausible(self) -> None:
         """Raises where it takes no network to see that this is no frontal radiograph."""
-        (width, height), (darkest, brightest) = self.picture.size, self.picture.getextrema()
+        (width, height), (darkest, brightest) = self.picture.size, self.reduced.getextrema()
         if self.facts.modality not in MAYBE_RADIOGRAPH:
             raise NotFrontalChest(f"Its DICOM modality is {self.facts.modality}, not CR or DX.")
         if self.facts.view in NOT_FRONTAL:

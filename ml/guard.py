@@ -14,8 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ml.dataset import Dataset, Progress, batch_of, ignore_progress
-from ml.imaging import Pixels
+from ml.dataset import Dataset, Progress, ignore_progress
 from ml.network import SEResNet18, Weights, standardise
 from ml.refusals import NotFrontalChest
 from ml.scope import Point, Population
@@ -78,25 +77,27 @@ class Guard:
         sums = [self.points(images).sum(axis=0) for images in dataset.batches(progress)]
         return _rounded(np.sum(sums, axis=0) / len(dataset))
 
-    def frontal_chest(self, pixels: Pixels) -> Point:
-        """The film's point. Raises unless it is an upright frontal chest X-ray."""
-        [point] = self.points(batch_of(pixels))
+    def check_frontal(self, point: Point, doubt: float = 0) -> None:
+        """Raises unless it is an upright frontal chest X-ray's, with `doubt` to spare."""
         distances = {
             name: float(np.linalg.norm(point - centre)) for name, centre in self._centres.items()
         }
-        upright = min(distances[name] for name in REFERENCE_AGES)
+        upright = min(distances[name] for name in REFERENCE_AGES) + doubt
         defect = min(DEFECTS, key=lambda name: distances[name])
         if distances[defect] <= min(upright, DEFECT_RADIUS):
             raise NotFrontalChest(DEFECTS[defect])
         if upright > min(distances[defect] - DEFECT_MARGIN, FRONTAL_RADIUS):
             raise NotFrontalChest("It looks like another view, body part or kind of picture.")
-        return np.asarray(point)
 
 
 def _rounded(centre: Point) -> list[float]:
     return [round(value, 2) for value in centre.tolist()]
 
 
+def shipped_tensors() -> Weights:
+    return safetensors.torch.load((files("ml") / "shipped/guard.safetensors").read_bytes())
+
+
 @functools.cache
 def shipped_guard() -> Guard:
-    return Guard(safetensors.torch.load((files("ml") / "shipped/guard.safetensors").read_bytes()))
+    return Guard(shipped_tensors())

@@ -1,5 +1,7 @@
-"""Where and in which precision this machine trains."""
+"""Where and in which precision this machine trains and serves."""
 
+import functools
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +10,8 @@ import torch
 from torch import nn
 
 from ml.network import Architecture, SEResNet18, Weights
+
+SERVING_THREADS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,11 @@ class Hardware:
         return cls(CPU.device, torch.bfloat16 if has_bf16 else torch.float32)
 
     def network(self, weights: Weights, architecture: Architecture = SEResNet18) -> nn.Module:
-        network = architecture()
+        with torch.device("meta"):  # Drawing weights that are replaced at once takes longest.
+            network = architecture()
+        network.to(memory_format=torch.channels_last).to_empty(device=self.device)
         network.load_state_dict(weights)
-        return network.to(self.device).to(memory_format=torch.channels_last)
+        return network
 
     def autocast(self) -> torch.autocast:
         mixed = self.precision != torch.float32
@@ -42,6 +48,14 @@ class Hardware:
 
 
 CPU = Hardware(torch.device("cpu"))
+
+
+@functools.cache
+def is_quick_in_8_bits() -> bool:
+    """Without VNNI, sums of 8-bit products can overflow. A GPU is quicker still, and exact."""
+    features = torch.cpu.get_capabilities()
+    has_vnni = features.get("avx512_vnni") or features.get("avx_vnni")
+    return bool(has_vnni) and not torch.cuda.is_available()
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ def network_input(decoded: Film, size: int) -> Pixels:
 
     It is stretched, not padded: in the Kermany set the aspect ratio gives the class away.
     """
-    return np.array(decoded.picture.resize((size, size), Image.Resampling.BICUBIC))
+    picture = decoded.reduced if size <= film.USUAL_SIDE else decoded.picture
+    return np.array(picture.resize((size, size), Image.Resampling.BICUBIC))
 
 
 def read_within_limit(file: BinaryIO) -> bytes:
@@ -79,7 +80,8 @@ def _read_picture(content: bytes) -> Image.Image:
     if image.has_transparency_data:
         lightbox = Image.new("RGBA", image.size, "black")
         return Image.alpha_composite(lightbox, image.convert("RGBA")).convert("L")
-    return image.convert("L")
+    image.load()
+    return image if image.mode == "L" else image.convert("L")
 
 
 def _has_several_frames(image: Image.Image) -> bool:

@@ -1,4 +1,4 @@
-"""Scoring films. Always in fp32, so that what is validated is what is served."""
+"""Scoring films in fp32: it is what the hospitals validate, and what decides any close call."""
 
 from typing import cast
 

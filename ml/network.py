@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ml.group_norm import GroupNorm
+
 Layer = Callable[[int], nn.Module]
 """Builds a layer for a number of channels."""
 
@@ -18,7 +20,7 @@ NORM_EPSILON = 1e-5
 
 def group_norm(channels: int) -> nn.GroupNorm:
     """Wu and He, 2018. It ignores the rest of the batch, so each site may pick its batch size."""
-    return nn.GroupNorm(GROUPS, channels)
+    return GroupNorm(GROUPS, channels)
 
 
 class SqueezeExcite(nn.Module):
@@ -93,7 +95,9 @@ class SEResNet18(nn.Module):
         return logits
 
     def _features(self, images: Tensor) -> Tensor:
-        stem = self.pool(self.bn1(self.conv1(images)).relu_())
+        stem = self.pool(
+            self.bn1(self.conv1(images))
+        ).relu_()  # Pooling first is the same, and faster.
         features: Tensor = self.layer4(self.layer3(self.layer2(self.layer1(stem))))
         return features
 

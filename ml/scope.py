@@ -6,6 +6,7 @@ films. A film belongs to the population whose centre is nearest.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,17 +28,21 @@ class Population:
     ages: tuple[int, int]
     """The youngest and the oldest, in completed years, as its hospital states them."""
 
+    @cached_property
+    def point(self) -> Point:
+        return np.asarray(self.centre, np.float32)
+
     @property
     def noise(self) -> float:
         """What the sampling error of the centre adds to any squared distance from it."""
         return DIMENSIONS / self.images
 
     def distance(self, point: Point, noise: float = 0) -> float:
-        squared = np.square(point - np.asarray(self.centre)).sum() - self.noise - noise
+        squared = np.square(point - self.point).sum() - self.noise - noise
         return float(np.sqrt(max(squared, 0)))
 
     def is_like(self, other: "Population") -> bool:
-        return self.distance(np.asarray(other.centre, np.float32), other.noise) < ALIKE
+        return self.distance(other.point, other.noise) < ALIKE
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,9 @@ class Scope:
         rivals = [other for other in others if not any(map(other.is_like, covered))]
         return cls(list(covered), rivals)
 
-    def covers_film(self, point: Point) -> bool:
+    def covers_film(self, point: Point, doubt: float = 0) -> bool:
         nearest = min((each.distance(point) for each in self.covered), default=np.inf)
-        return nearest <= min([RADIUS, *(each.distance(point) for each in self.uncovered)])
+        return nearest + doubt <= min([RADIUS, *(each.distance(point) for each in self.uncovered)])
 
     def covers_population(self, population: Population) -> bool:
         return any(map(population.is_like, self.covered))

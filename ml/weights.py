@@ -21,7 +21,9 @@ def as_stored(content: bytes) -> Weights:
     try:
         return safetensors.torch.load(content)
     except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InvalidWeights(f"The content is not a safetensors file ({str(error)[:200]}).") from None
+        raise InvalidWeights(
+            f"The content is not a safetensors file ({str(error)[:200]})."
+        ) from None
 
 
 def from_bytes(content: bytes) -> Weights:

@@ -1,6 +1,6 @@
 """API tokens for programs."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
@@ -11,6 +11,10 @@ from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
 from app.database import now
 from app.problems import found
+
+_VALID = select(ApiToken.name, ApiToken.role).filter_by(
+    secret_hash=bindparam("hash"), revoked_at=None
+)
 
 
 def issue(session: Session, new: NewToken) -> IssuedToken:
@@ -33,5 +37,5 @@ def newest_first(session: Session) -> list[ApiToken]:
 
 
 def caller_of(session: Session, secret: str) -> Caller | None:
-    token = session.scalar(select(ApiToken).filter_by(secret_hash=hashed(secret), revoked_at=None))
+    token = session.connection().execute(_VALID, {"hash": hashed(secret)}).first()
     return Caller(token.name, token.role) if token else None

@@ -10,7 +10,7 @@ from app.data import planning
 from app.data.outcomes import ImportStatus, Outcome, skipped
 from app.data.planning import Wanted
 from app.data.sources import Source
-from app.models import serving
+from app.models import cores, serving
 from app.node import Node
 from app.studies import archive
 from app.studies.archive import Arrival
@@ -29,7 +29,7 @@ def import_image(
     node: Node, wanted: Wanted, read: Callable[[PurePath], bytes], by: Caller
 ) -> Outcome:
     path = PurePosixPath(wanted.path)
-    with serving.decoding:
+    with cores.holding_a_film():
         try:
             content = read(path)
             arrival = Arrival(content, imaging.decode(content), path, wanted.patient, imported=True)

@@ -1,7 +1,5 @@
 """Which sites are asked to train and to validate, as they come, go and fail."""
 
-from sqlalchemy.orm import Session
-
 from app.database import now
 from app.federation import waiting
 from app.federation.states import OUT_OF_THE_ROUND, Stage, WorkState
@@ -12,9 +10,7 @@ from ml import fedavg
 SWAPPED = "Its labels looked swapped at its last validation. It trains again once they do not."
 
 
-def assign_training(
-    settings: Settings, round_: Round, willing: list[Site]
-) -> None:
+def assign_training(settings: Settings, round_: Round, willing: list[Site]) -> None:
     """Keeps the share C of the willing sites at work, and at least the quorum."""
     recipe, asked = round_.run.recipe, {work.site_id for work in round_.work(Stage.TRAIN)}
     unasked = {site.id: site for site in willing if site.id not in asked}

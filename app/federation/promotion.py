@@ -84,7 +84,9 @@ def judge(
             or criteria.below_floor(candidate)
             or criteria.too_few("Calibration", fitting.cases, MIN_CASES)
             or _too_little_training(turnout.training_images, served)
-            or _lost_cover(scope, served, turnout, all_validated=len(all_scores) >= turnout.validators)
+            or _lost_cover(
+                scope, served, turnout, all_validated=len(all_scores) >= turnout.validators
+            )
             or _no_gain(*pooled(sorted(before)), gate, extends_cover=len(answered) > len(before))
             or _loss_at_a_site(site for site in sites if site.site in before)
         )
@@ -137,7 +139,9 @@ def _too_little_training(images: int, served: ModelVersion | None) -> str | None
     return f"Replacing a version takes {MIN_TRAINING_IMAGES} training images, and it had {images}."
 
 
-def _lost_cover(scope: Scope, served: ModelVersion | None, turnout: Turnout, all_validated: bool) -> str | None:
+def _lost_cover(
+    scope: Scope, served: ModelVersion | None, turnout: Turnout, all_validated: bool
+) -> str | None:
     """Others' patients, such as the shipped model's, may be like those of a site that is away."""
     if not scope.covered:
         return f"No one hospital met the floor on {MIN_SITE_CASES} cases of each class."

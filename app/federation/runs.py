@@ -33,9 +33,12 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
     lock_node(session)
     if round_ := open_round(session):
         return Opening(run_id=round_.run_id, round_number=_next_to_train(round_), new=False)
-    able = session.scalars(select(func.count(Site.id)).filter_by(revoked_at=None, can_train=True)).one()
+    able = session.scalars(
+        select(func.count(Site.id)).filter_by(revoked_at=None, can_train=True)
+    ).one()
     if request.quorum > max(able, 1):
-        detail = f"A quorum of {request.quorum} is more than the {counted(able, 'hospital')} able to train."
+        hospitals = counted(able, "hospital")
+        detail = f"A quorum of {request.quorum} is more than the {hospitals} able to train."
         raise Problem(422, "invalid_request", detail)
     version = _starting_version(session, node, site, request)
     run = Run(recipe_json=request.resolve(version).model_dump(mode="json"), starter_id=site.id)
@@ -51,7 +54,9 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
     return Opening(run_id=run.id, round_number=round_.number, new=True)
 
 
-def _starting_version(session: Session, node: Node, site: Site, request: RecipeRequest) -> ModelVersion | None:
+def _starting_version(
+    session: Session, node: Node, site: Site, request: RecipeRequest
+) -> ModelVersion | None:
     if request.start != Start.SERVED:
         return None
     if request.from_version:

@@ -1,6 +1,5 @@
 """An admin's hand on the version that this node serves. The other hospitals are not affected."""
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
@@ -9,7 +8,7 @@ from app.models import registry
 from app.models.tables import StoredVersion
 from app.models.version import ModelVersion
 from app.node import Node
-from app.node_state import lock_node, node_state
+from app.node_state import lock_node
 from app.problems import Problem
 
 

@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.blobs import BlobStore
-from app.database import now
 from app.models.tables import StoredVersion
 from app.models.version import ModelVersion
 from app.node_state import NodeState, node_state
@@ -97,7 +96,8 @@ def newest_first(session: Session) -> list[StoredVersion]:
 
 
 def _one(session: Session, manifests: Select[str]) -> ModelVersion | None:
-    manifest = session.scalar(manifests)
+    session.flush()
+    manifest = session.connection().scalar(manifests)
     return _parsed(manifest) if manifest else None
 
 

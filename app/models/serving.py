@@ -1,30 +1,56 @@
-"""Answering with a model version, whose network stays in memory."""
+"""Answering with a model version: by the quick networks where that is safe, and else exactly."""
 
-import functools
-import os
-import threading
-from pathlib import Path
+from contextlib import suppress
+
+import numpy as np
 
 from app.formats import age_ranges
-from app.models import registry
-from app.models.version import ModelVersion, Network
+from app.models import cores, networks, registry
+from app.models.version import ModelVersion
 from app.node import Node
-from ml import guard, imaging, refusals, weights
+from ml import guard, imaging, refusals
+from ml.calibration import Calibration
+from ml.dataset import batch_of
 from ml.film import Film
-from ml.inference import Scorer
-from ml.scope import Point
+from ml.imaging import Pixels
+from ml.scope import Point, Scope
 
-_loading = threading.Lock()
-
-decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 4))
-"""Held while an image is in memory: the largest takes about a gigabyte to decode."""
+LOG_ODDS_DOUBT = 0.5
+DISTANCE_DOUBT = 1.0
+"""What the quick networks may be off by. On validation films it was at most 0.2 and 0.65."""
+PROBABILITY_TOLERANCE = 0.03
 
 
 def probability(
     node: Node, version: ModelVersion, film: Film, age_years: float | None = None
 ) -> float:
     """Of pneumonia. Raises for an image that the version cannot judge."""
-    point = frontal_chest(node, film)
+    film.check_plausible()
+    in_scope = cores.beside(_check_scope, node, version, film, age_years)
+    log_odds = _log_odds(node, version, imaging.network_input(film, version.input_size))
+    in_scope.result()
+    return float(version.calibration.probability(log_odds))
+
+
+def _log_odds(node: Node, version: ModelVersion, pixels: Pixels) -> float:
+    if quick := networks.quick(node, version):
+        normal, pneumonia = quick(pixels).tolist()
+        if _is_beyond_doubt(pneumonia - normal, version.calibration):
+            return float(pneumonia - normal)
+    return networks.exact(node, version).film_log_odds(pixels)
+
+
+def _is_beyond_doubt(log_odds: float, calibration: Calibration) -> bool:
+    """Whether the quick network's error could change neither the label nor, much, the number."""
+    low, middle, high = calibration.probability(
+        [log_odds - LOG_ODDS_DOUBT, log_odds, log_odds + LOG_ODDS_DOUBT]
+    )
+    is_steady = max(high - middle, middle - low) < PROBABILITY_TOLERANCE
+    return bool(is_steady and abs(log_odds - calibration.cut) > LOG_ODDS_DOUBT)
+
+
+def _check_scope(node: Node, version: ModelVersion, film: Film, age_years: float | None) -> None:
+    point = frontal_chest(node, film, version.scope)
     for age in (age_years, film.facts.age_years):
         if age is not None and not version.scope.covers_age(age):
             raise refusals.PopulationNotValidated(
@@ -36,32 +62,35 @@ def probability(
             "The film is unlike those that the model was validated on, "
             "in the patient's age or in how it was taken."
         )
-    log_odds = scorer(node, version).film_log_odds(imaging.network_input(film, version.input_size))
-    return float(version.calibration.probability(log_odds))
 
 
-def frontal_chest(node: Node, film: Film) -> Point | None:
-    """Raises unless it is one. None where the operator has turned the check off."""
+def frontal_chest(node: Node, film: Film, scope: Scope | None = None) -> Point | None:
+    """Raises unless it is one. None where the operator has turned the check off.
+
+    The quick network can only admit a film, and only one well inside every boundary.
+    """
     film.check_plausible()
     if not node.settings.scope_check:
         return None
-    with _loading:
-        checker = guard.shipped_guard()
-    return checker.frontal_chest(imaging.network_input(film, guard.INPUT_SIZE))
+    pixels, checker = imaging.network_input(film, guard.INPUT_SIZE), networks.exact_guard()
+    if quick := networks.quick_guard():
+        with suppress(refusals.NotFrontalChest):
+            point = quick(pixels)
+            checker.check_frontal(point, DISTANCE_DOUBT)
+            if scope is None or scope.covers_film(point, DISTANCE_DOUBT):
+                return point
+    [point] = checker.points(batch_of(pixels))
+    checker.check_frontal(point)
+    return np.asarray(point)
 
 
 def warm_up(node: Node) -> None:
+    """Load what the next prediction needs, if a version is served."""
     with node.transaction() as session:
         version = registry.served(session)
     if version:
-        scorer(node, version)
-
-
-def scorer(node: Node, network: Network) -> Scorer:
-    with _loading:
-        return _load(node.weights.path(network.weights))
-
-
-@functools.lru_cache(maxsize=2)  # The served version and, during a change, the one before.
-def _load(path: Path) -> Scorer:
-    return Scorer(weights.from_bytes(path.read_bytes()))
+        networks.exact(node, version)
+        networks.quick(node, version)
+    if node.settings.scope_check:
+        networks.exact_guard()
+        networks.quick_guard()

@@ -26,7 +26,10 @@ LOW_DISK = 2_000_000_000
 EXPIRING = timedelta(days=21)
 _HUB_ADVICE = {
     "hub_unreachable": ("hub", "Check that it is serving, its address, and any firewall between."),
-    "bad_certificate": ("certificate", "If the hub has changed it, ask to be revoked and invited again."),
+    "bad_certificate": (
+        "certificate",
+        "If the hub has changed it, ask to be revoked and invited again.",
+    ),
     "version_mismatch": ("version", ""),
     "unauthenticated": ("membership", "Ask for a new invitation."),
 }

@@ -10,10 +10,10 @@ from pathlib import Path
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from app.models import registry
 from app.federation import runs
 from app.jobs import queue
 from app.jobs.tables import Job
+from app.models import registry
 from app.models.tables import StoredVersion
 from app.node import Node
 from app.node_state import lock_node, node_state
@@ -50,7 +50,8 @@ def prune(node: Node) -> None:
     _delete(_newest_first(node.steps.files())[KEPT_NEWEST:])
     _delete(_newest_first(node.statistics.glob("*"))[KEPT_STATISTICS:])
     # What a process was writing when it was killed.
-    for part in (*node.weights.folder.glob("*/*.part"), *node.steps.folder.glob("*/*.part")):
+    parts = "weights/*/*.part", "steps/*/*.part", "images/incoming/*.part"
+    for part in (file for pattern in parts for file in node.home.glob(pattern)):
         with suppress(FileNotFoundError):
             if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
                 part.unlink()

@@ -5,14 +5,13 @@ take its word: it tries the version on them first. Those figures stay here.
 """
 
 from pydantic import BaseModel
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from sqlalchemy import select
-from app.studies.tables import Prediction
-from app.federation.messages import Limits
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.database import Json
+from app.federation.messages import Limits
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
 from app.models import criteria, registry
@@ -22,6 +21,7 @@ from app.node import Node
 from app.node_state import lock_node, node_state
 from app.site import downloads, scoring
 from app.studies import cohorts
+from app.studies.tables import Prediction
 from ml.dataset import Progress
 from ml.metrics import Metrics
 from ml.patients import Split

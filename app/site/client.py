@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from app.outages import Outage
 from app import tls
 from app.audit import log as audit
 from app.blobs import digest_of
@@ -29,6 +28,7 @@ from app.federation.messages import (
 from app.federation.recipe import RecipeRequest
 from app.node import Node
 from app.node_state import node_state
+from app.outages import Outage
 from app.problems import Problem
 
 Message = TypeVar("Message", bound=BaseModel)

@@ -4,7 +4,6 @@ from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.models import registry
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.federation import history, members, runs
@@ -13,6 +12,7 @@ from app.federation.recipe import BatchSize, Epochs, InputSize, RecipeRequest
 from app.federation.reports import RoundReport
 from app.fields import Input
 from app.formats import counted
+from app.models import registry
 from app.node import Node
 from app.node_state import lock_node, node_state
 from app.problems import Problem
@@ -70,7 +70,9 @@ def train(node: Node, request: RecipeRequest, by: str) -> Opening:
         size = request.size_from(registry.promoted(session))
         objection = Limits.model_validate(state).objection(size, request.epochs)
         if objection and not needed:
-            detail = f"The run is over this hospital's limit. {objection} Raise it on the Training page."
+            detail = (
+                f"The run is over this hospital's limit. {objection} Raise it on the Training page."
+            )
             raise Problem(409, "over_limit", detail)
         if state.is_hub:
             own = members.own_site(session)

@@ -4,8 +4,6 @@ While the hub is down they fail and are run again, which costs little: their res
 """
 
 import math
-import time
-from collections.abc import Callable
 
 from app import outages
 from app.database import Json
@@ -15,7 +13,7 @@ from app.node import Node
 from app.node_state import node_state
 from app.problems import Problem
 from app.site import downloads, scoring
-from app.site.client import HubClient, HubUnreachable
+from app.site.client import HubClient
 from app.site.workspace import Workspace
 from app.studies import cohorts
 from ml import training, weights

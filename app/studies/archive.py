@@ -1,10 +1,10 @@
 """Storing, labelling and deleting studies. Each takes the node's lock."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app import database
@@ -13,7 +13,7 @@ from app.audit.tables import Topic
 from app.blobs import digest_of
 from app.fields import displayable
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.problems import found
 from app.studies import cohorts
 from app.studies.states import Verdict
@@ -22,6 +22,8 @@ from ml import folders
 from ml.dataset import forget_cached
 from ml.film import Film
 from ml.patients import patient_from_file_name, patient_key
+
+_ALIKE = select(Study).filter_by(pixel_digest=bindparam("pixels")).order_by(Study.added_at)
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Arrival:
     path: PurePath
     stated_patient: str | None = None
     imported: bool = False
+    pixel_digest: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pixel_digest", self.film.pixel_digest())
 
     @property
     def file_name(self) -> str:
@@ -60,15 +66,14 @@ def view(session: Session, study_id: str) -> Study:
 
 def store(session: Session, node: Node, arrival: Arrival) -> Study:
     """The same pixels are one study, unless they come under two patient ids."""
-    pixel_digest = arrival.film.pixel_digest()
-    lock_node(session)
+    pixel_digest = arrival.pixel_digest
+    take_lock(session)
     alike = _with_pixels(session, pixel_digest)
     study = _already_here(alike, arrival)
     if study is None:
         digest = node.images.add(arrival.content)
-        study = Study(digest=digest, pixel_digest=pixel_digest, file_name=arrival.file_name)
+        study = Study.new(digest, pixel_digest, arrival.file_name)
         session.add(study)
-        session.flush()
         alike.append(study)
     elif study.digest not in node.images:  # Lost from the disk, and mended by sending it again.
         study.digest = node.images.add(arrival.content)
@@ -91,8 +96,7 @@ def searchable(text: str) -> str:
 
 
 def _with_pixels(session: Session, pixel_digest: str) -> list[Study]:
-    alike = select(Study).filter_by(pixel_digest=pixel_digest).order_by(Study.added_at)
-    return list(session.scalars(alike))
+    return list(session.scalars(_ALIKE, {"pixels": pixel_digest}))
 
 
 def _already_here(alike: list[Study], arrival: Arrival) -> Study | None:
@@ -128,7 +132,7 @@ def twins(session: Session, study: Study) -> list[Study]:
 def label(
     session: Session, study_id: str, verdict: Verdict, by: str, imported: bool = False
 ) -> Study:
-    lock_node(session)
+    take_lock(session)
     study = get(session, study_id)
     if study.verdict != verdict:
         cohorts.withdraw(session, study)
@@ -149,7 +153,7 @@ def dispute(session: Session, study: Study, disputed: bool) -> None:
 def delete(node: Node, study_id: str, by: str) -> None:
     """The files go before the commit: after a crash the study is still listed, to delete again."""
     with node.transaction(by) as session:
-        lock_node(session)
+        take_lock(session)
         study = get(session, study_id)
         others = twins(session, study)
         cohorts.withdraw(session, study)

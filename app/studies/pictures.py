@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from sqlalchemy.orm import Session
 
-from app.models import registry, serving
+from app.models import cores, networks, registry
 from app.models.version import ModelVersion
 from app.node import Node
 from app.problems import Problem
@@ -27,7 +27,7 @@ _FAINT, _STRONG = np.array([255, 196, 0]), np.array([255, 48, 0])
 
 def film_png(node: Node, study: Study) -> bytes:
     """With none of the file's metadata."""
-    with serving.decoding:
+    with cores.holding_a_film():
         picture = _film(node, study).picture
         picture.thumbnail((FILM_SIDE, FILM_SIDE))
     picture.info.clear()
@@ -37,14 +37,14 @@ def film_png(node: Node, study: Study) -> bytes:
 def activation(session: Session, node: Node, study: Study) -> tuple[ModelVersion, np.ndarray]:
     """Calibrated log-odds by place, from the version that made the latest prediction."""
     version = _scoring_version(session, study)
-    with serving.decoding:
+    with cores.holding_a_film():
         return version, _log_odds(node, version, _film(node, study))
 
 
 def heat_map_png(session: Session, node: Node, study: Study) -> bytes:
     """To lay over the film: clear wherever the evidence stays below the threshold."""
     version = _scoring_version(session, study)
-    with serving.decoding:
+    with cores.holding_a_film():
         film = _film(node, study)
         by_place, scale = _log_odds(node, version, film), HEAT_MAP_SIDE / max(film.picture.size)
     size = [math.ceil(side * scale) for side in film.picture.size]
@@ -64,7 +64,7 @@ def _scoring_version(session: Session, study: Study) -> ModelVersion:
 
 def _log_odds(node: Node, version: ModelVersion, film: Film) -> np.ndarray:
     pixels = imaging.network_input(film, version.input_size)
-    return version.calibration.log_odds(serving.scorer(node, version).log_odds_by_place(pixels))
+    return version.calibration.log_odds(networks.exact(node, version).log_odds_by_place(pixels))
 
 
 def _film(node: Node, study: Study) -> Film:

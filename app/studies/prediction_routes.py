@@ -1,22 +1,35 @@
-from typing import Annotated
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, Any
 
 from fastapi import File, Form, UploadFile
 
+from app.models import cores
 from app.problems import Problem
 from app.studies import reading
 from app.studies.parameters import ImageFile, Patient, path_of
 from app.studies.schemas import Answer, BatchItem
+from app.web.admission import Admission
 from app.web.dependencies import TheCaller, ThisNode
 from app.web.errors import ProblemDocument, documented
 from app.web.guards import api_router, readers
 from ml.film import MAX_AGE, MAX_FILE_BYTES
+from ml.hardware import SERVING_THREADS
 from ml.refusals import RefusedImage
 
 MAX_BATCH_FILES = 100
 MAX_BATCH_BYTES = 1_000_000_000
 
-single = api_router(readers, MAX_FILE_BYTES, tags=["Predictions"])
-batched = api_router(readers, MAX_BATCH_BYTES, tags=["Predictions"])
+_reading = ThreadPoolExecutor(cores.FILMS_AT_ONCE)
+"""Their own threads, so that a queue of films holds up no other route."""
+_queue = Admission(most=48 * SERVING_THREADS)
+
+single = api_router(readers, MAX_FILE_BYTES, _queue, tags=["Predictions"])
+batched = api_router(readers, MAX_BATCH_BYTES, _queue, tags=["Predictions"])
+
+
+async def _read(*arguments: Any) -> Answer:
+    return await asyncio.wrap_future(_reading.submit(reading.predict, *arguments))
 
 
 @single.post(
@@ -26,9 +39,10 @@ batched = api_router(readers, MAX_BATCH_BYTES, tags=["Predictions"])
         unreadable=(422, "The file is empty."),
         out_of_scope=(422, "Not a frontal chest X-ray. The image is blank."),
         no_model=(503, "No model has passed validation on this node yet."),
+        overloaded=(503, "The node has more films than it can read now. Try again shortly."),
     ),
 )
-def predict(
+async def predict(
     file: ImageFile,
     caller: TheCaller,
     node: ThisNode,
@@ -36,11 +50,11 @@ def predict(
     patient: Patient = None,
 ) -> Answer:
     """Score one frontal chest X-ray, and keep it as a study."""
-    return reading.predict(node, file.file, path_of(file), caller.name, age_years, patient)
+    return await _read(node, file.file, path_of(file), caller.name, age_years, patient)
 
 
 @batched.post("/predict/batch", response_model_exclude_none=True)
-def predict_batch(
+async def predict_batch(
     files: Annotated[list[UploadFile], File(max_length=MAX_BATCH_FILES)],
     caller: TheCaller,
     node: ThisNode,
@@ -49,7 +63,7 @@ def predict_batch(
     items = [BatchItem(file=upload.filename or "") for upload in files]
     for item, upload in zip(items, files, strict=True):
         try:
-            item.result = reading.predict(node, upload.file, path_of(upload), caller.name)
+            item.result = await _read(node, upload.file, path_of(upload), caller.name)
         except (Problem, RefusedImage) as refusal:
             item.problem = ProblemDocument.of(Problem.of(refusal))
     return items

@@ -1,10 +1,13 @@
 """Answering for one X-ray."""
 
-from pathlib import PurePath
+import threading
+from concurrent.futures import Future
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from app.database import now
-from app.models import registry, serving
+from app.models import cores, registry, serving
+from app.models.version import ModelVersion
 from app.node import Node
 from app.problems import Problem
 from app.studies import archive, cohorts, worklist
@@ -13,8 +16,12 @@ from app.studies.schemas import Answer
 from app.studies.states import Result
 from app.studies.tables import Prediction
 from ml import imaging
+from ml.film import Film
 from ml.labels import Label
 from ml.refusals import NotFrontalChest, OutOfScope
+
+_keeping = threading.Lock()
+"""Threads queue here, since SQLite would have them sleep and try again."""
 
 
 def predict(
@@ -31,39 +38,51 @@ def predict(
     """
     with node.transaction() as session:
         version = registry.require_served(session)
-    with serving.decoding:
+    with cores.holding_a_film():
         content = imaging.read_within_limit(file)
-        arrival = Arrival(content, imaging.decode(content), path, patient)
-        prediction = Prediction(
-            file_name=arrival.file_name,
-            age_years=arrival.film.facts.age_years if age_years is None else age_years,
-            threshold=version.threshold,
-            model_version=version.id,
-            requested_by=requested_by,
-        )
+        aside = cores.beside(node.images.set_aside, content)
         try:
-            probability = serving.probability(node, version, arrival.film, age_years)
-        except OutOfScope as refusal:
-            prediction.reason, prediction.detail = refusal.reason, str(refusal)
-            study_id = _keep(node, arrival, prediction)
-            raise Problem(
-                422, refusal.code, str(refusal), reason=refusal.reason, id=study_id
-            ) from None
-        label = Label.PNEUMONIA if probability >= version.threshold else Label.NORMAL
-        prediction.label, prediction.probability = label, probability
-        return Answer(
-            id=_keep(node, arrival, prediction),
-            label=label,
-            probability=probability,
-            threshold=version.threshold,
-            model_version=version.id,
+            film = imaging.decode(content)
+            arrival = cores.beside(Arrival, content, film, path, patient)
+            prediction = _score(node, version, film, age_years)
+            prediction.requested_by = requested_by
+            aside.result()
+            study_id = _keep(node, arrival.result(), prediction)
+        finally:
+            aside.add_done_callback(_discard)
+    if prediction.detail:
+        raise Problem(
+            422, OutOfScope.code, prediction.detail, reason=prediction.reason, id=study_id
         )
+    return Answer(
+        id=study_id,
+        label=prediction.label,
+        probability=prediction.probability,
+        threshold=version.threshold,
+        model_version=version.id,
+    )
+
+
+def _score(node: Node, version: ModelVersion, film: Film, age_years: float | None) -> Prediction:
+    age = film.facts.age_years if age_years is None else age_years
+    prediction = Prediction(age_years=age, threshold=version.threshold, model_version=version.id)
+    try:
+        probability = prediction.probability = serving.probability(node, version, film, age_years)
+        prediction.label = Label.PNEUMONIA if probability >= version.threshold else Label.NORMAL
+    except OutOfScope as refusal:
+        prediction.reason, prediction.detail = refusal.reason, str(refusal)
+    return prediction
+
+
+def _discard(aside: Future[Path]) -> None:
+    if aside.exception() is None:
+        aside.result().unlink(missing_ok=True)
 
 
 def _keep(node: Node, arrival: Arrival, prediction: Prediction) -> str:
-    with node.transaction() as session:
+    with _keeping, node.transaction() as session:
         study = archive.store(session, node, arrival)
-        prediction.study_id = study.id
+        prediction.study_id, prediction.file_name = study.id, arrival.file_name
         prediction.made_at = study.read_at = now()
         session.add(prediction)
         study.result = Result(prediction.label or Result.NOT_SCORED)

@@ -57,6 +57,13 @@ class Study(Table):
         order_by="Labelling.id.desc()", cascade="all, delete-orphan"
     )
 
+    @classmethod
+    def new(cls, digest: str, pixel_digest: str, file_name: str) -> "Study":
+        """With the defaults that are read before the insert, so that no update need follow it."""
+        flags = {"frontal_chest": True, "from_test_folder": False, "disputed": False}
+        file = {"digest": digest, "pixel_digest": pixel_digest, "file_name": file_name}
+        return cls(id=uuid.uuid4().hex, use=Use.WAITING, **flags, **file)
+
     @property
     def exclusion(self) -> Exclusion | None:
         reasons = {

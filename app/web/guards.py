@@ -6,6 +6,7 @@ the body is read, where a FastAPI dependency would first let a stranger upload 1
 
 import hmac
 from collections.abc import Callable, Coroutine
+from contextlib import nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -22,6 +23,7 @@ from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from app.fields import displayable
 from app.formats import file_size
 from app.problems import Problem
+from app.web.admission import Admission
 from app.web.dependencies import committing, this_node
 from app.web.errors import ANY_PROBLEM
 
@@ -122,7 +124,9 @@ def session_secret(request: Request) -> str:
     return request.cookies.get(cookie_name(request), "")
 
 
-def api_router(guard: Guard, max_file_bytes: int = 0, **options: Any) -> APIRouter:
+def api_router(
+    guard: Guard, max_file_bytes: int = 0, admission: Admission | None = None, **options: Any
+) -> APIRouter:
     class GuardedRoute(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **details: Any) -> None:
             super().__init__(path, committing(endpoint), **details)
@@ -131,8 +135,9 @@ def api_router(guard: Guard, max_file_bytes: int = 0, **options: Any) -> APIRout
             handle = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
-                await run_in_threadpool(guard, request)
-                return await handle(_limited(request, max_file_bytes))
+                with admission or nullcontext():
+                    await run_in_threadpool(guard, request)
+                    return await handle(_limited(request, max_file_bytes))
 
             return guarded
 

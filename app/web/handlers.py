@@ -5,6 +5,7 @@ from http import HTTPStatus
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from sqlalchemy.exc import DBAPIError
@@ -29,7 +30,7 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, _answer)
 
 
-def _answer(request: Request, error: Exception) -> Response:
+async def _answer(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
     if problem.status == 500 and isinstance(error, OSError | DBAPIError):  # Uvicorn logs the rest.
         log.error("A request failed", exc_info=error)
@@ -38,12 +39,16 @@ def _answer(request: Request, error: Exception) -> Response:
     if (wants_page or getattr(request.state, "is_page", False)) and problem.code != "database_down":
         if problem.status == 401:
             return RedirectResponse(f"/sign-in?{urlencode({'next': request.url.path})}", 303)
-        with this_node(request).transaction() as session:
-            page = render(request, session, "error.html", problem=ProblemDocument.of(problem))
-        page.status_code = problem.status
-        return page
+        return await run_in_threadpool(_error_page, request, problem)
     document = ProblemDocument.of(problem).model_dump(exclude_none=True)
     return JSONResponse(document, problem.status, problem.headers, MEDIA_TYPE)
+
+
+def _error_page(request: Request, problem: Problem) -> Response:
+    with this_node(request).transaction() as session:
+        page = render(request, session, "error.html", problem=ProblemDocument.of(problem))
+    page.status_code = problem.status
+    return page
 
 
 def _as_problem(error: Exception) -> Problem:

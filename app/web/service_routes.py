@@ -28,7 +28,8 @@ async def is_alive() -> Health:
 )
 def is_ready(session: Db, node: ThisNode) -> Health:
     """200 once the database answers and a model is loaded, so that `/predict` will work."""
-    serving.scorer(node, registry.require_served(session))
+    registry.require_served(session)
+    serving.warm_up(node)
     return Health()
 
 

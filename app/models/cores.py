@@ -1,0 +1,41 @@
+"""Sharing the processor among the films that are being read."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
+
+from ml.hardware import SERVING_THREADS
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
+"""The largest takes a gigabyte to decode. One more than the cores covers waits for the disk."""
+
+_places = threading.BoundedSemaphore(FILMS_AT_ONCE)
+_holders: set[int] = set()
+_helpers = ThreadPoolExecutor(2)
+
+
+@contextmanager
+def holding_a_film() -> Iterator[None]:
+    with _places:
+        _holders.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            _holders.remove(threading.get_ident())
+
+
+def beside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> Future[T]:
+    """On another core if this is the only film. With more, the handover would only cost time."""
+    if len(_holders) <= 1:
+        return _helpers.submit(work, *arguments, **options)
+    done = Future[T]()
+    try:
+        done.set_result(work(*arguments, **options))
+    except Exception as error:
+        done.set_exception(error)
+    return done

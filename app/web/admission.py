@@ -1,0 +1,19 @@
+"""Turning requests away early, so that a node under too much load stays quick and small."""
+
+from app.problems import Problem
+
+
+class Admission:
+    """Counts the requests inside. It is entered only on the event loop, and so needs no lock."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._inside = most, 0
+
+    def __enter__(self) -> None:
+        if self._inside >= self._most:
+            detail = "The node has more films than it can read now. Try again shortly."
+            raise Problem(503, "overloaded", detail, {"Retry-After": "1"})
+        self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._inside -= 1

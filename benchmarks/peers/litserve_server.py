@@ -1,0 +1,50 @@
+"""The shipped model behind LitServe, in eager PyTorch, with the product's own image decoding.
+
+It has no sign-in, no scope check and no storage.
+"""
+
+import sys
+from typing import Any, cast
+
+import litserve
+import torch
+from fastapi import Request
+from torch import Tensor
+
+from app.models import registry
+from app.models.version import ModelVersion
+from ml import imaging, weights
+from ml.dataset import batch_of
+from ml.inference import Scorer
+
+
+class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
+    def setup(self, device: str) -> None:
+        self.version = ModelVersion.model_validate_json(
+            (registry.SHIPPED / "version.json").read_bytes()
+        )
+        self.scorer = Scorer(
+            weights.from_bytes((registry.SHIPPED / "weights.safetensors").read_bytes())
+        )
+
+    def decode_request(self, request: Request) -> Tensor:
+        film = imaging.decode(cast(Any, request)["file"].file.read())
+        return batch_of(imaging.network_input(film, self.version.input_size))
+
+    def batch(self, inputs: list[Tensor]) -> Tensor:
+        return torch.cat(inputs)
+
+    def predict(self, images: Tensor) -> Tensor:
+        return self.scorer.log_odds(images)
+
+    def encode_response(self, log_odds: Tensor) -> dict[str, float]:
+        return {"probability": float(self.version.calibration.probability(log_odds.item()))}
+
+
+if __name__ == "__main__":
+    port, workers, batch = map(int, sys.argv[1:])
+    api = Pneumonia(max_batch_size=batch, batch_timeout=0.005 if batch > 1 else 0)
+    server = litserve.LitServer(api, accelerator="cpu", workers_per_device=workers)
+    server.run(
+        "127.0.0.1", port, num_api_servers=1, log_level="warning", generate_client_file=False
+    )

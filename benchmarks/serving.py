@@ -1,0 +1,86 @@
+"""/predict against LitServe: requests a second from 8 clients, and one client's median wait.
+
+python -m benchmarks.serving ORIGINALS
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks.rig import load, servers
+from benchmarks.rig.load import Results, Target
+
+PEER = Path(__file__).parent / "peers" / "litserve_server.py"
+CORES = os.cpu_count() or 1
+PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]
+"""Workers, which share out the cores, and the largest batch."""
+LAPS, SECONDS = 5, 4
+
+
+def litserve(workers: int, batch: int, originals: Path, folder: Path, stack: ExitStack) -> Target:
+    port = servers.free_port()
+    command = [sys.executable, str(PEER), *map(str, (port, workers, batch))]
+    threads = {"OMP_NUM_THREADS": str(max(CORES // workers, 1))}
+    stack.enter_context(servers.running(command, folder / "litserve.log", threads))
+    servers.wait_for(lambda: servers.answers(f"http://127.0.0.1:{port}/health"), 120, 0.5)
+    return Target(port, load.films(originals))
+
+
+def measure(target: Target, clients: int, seconds: float = SECONDS) -> Results:
+    results = target.closed_loop(clients, seconds)
+    if results.statuses.keys() != {200}:
+        if not results.latencies:
+            sys.exit(f"No film was answered: {dict(results.statuses)}")
+        print(f"  (only status 200 counts: {dict(results.statuses)})")
+    return results
+
+
+def best_settings(originals: Path, folder: Path) -> dict[int, tuple[int, int]]:
+    """For each number of clients."""
+    rates: dict[int, dict[tuple[int, int], float]] = {8: {}, 1: {}}
+    for setting in PEER_SETTINGS:
+        with ExitStack() as stack:
+            peer = litserve(*setting, originals, folder, stack)
+            measure(peer, 8, seconds=1)
+            for clients in rates:
+                rates[clients][setting] = measure(peer, clients).rate
+        tried = ", ".join(f"{each[setting]:.1f}/s from {n}" for n, each in rates.items())
+        print("LitServe with {} workers and batches of {}:".format(*setting), tried, flush=True)
+    return {clients: max(each, key=each.__getitem__) for clients, each in rates.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("originals", type=Path)
+    originals = parser.parse_args().originals
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as cleanup:
+        folder = Path(scratch)
+        settings = best_settings(originals, folder)
+        served = cleanup.enter_context(servers.serving(folder / "node"))
+        ours = Target(served.port, load.films(originals), served.admin.headers["Authorization"])
+        sent = measure(ours, 8, seconds=1).statuses.total()
+        for clients, figure, unit in ((8, "rate", "requests/s"), (1, "median_ms", "ms")):
+            with ExitStack() as stack:
+                peer = litserve(*settings[clients], originals, folder, stack)
+                measure(peer, 8, seconds=1)
+                # In turns, so that a change in the machine's speed falls on both.
+                laps = [(measure(ours, clients), measure(peer, clients)) for _ in range(LAPS)]
+            sent += sum(lap.statuses.total() for lap, _ in laps)
+            pairs = [[getattr(each, figure) for each in lap] for lap in laps]
+            mine, theirs = map(statistics.median, zip(*pairs, strict=True))
+            ratios = sorted(a / b for a, b in pairs)
+            print(
+                f"{clients} at once: {mine:.1f} {unit} against {theirs:.1f}, "
+                f"ratio {mine / theirs:.2f} (laps {ratios[0]:.2f} to {ratios[-1]:.2f})"
+            )
+        print(
+            f"Sent {sent} films; the node stored {served.admin.get('/api/studies').json()['total']}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,173 @@
+"""The two networks as OpenVINO graphs with 8-bit convolutions, for one film at a time.
+
+They are about three times as fast as PyTorch, and slightly off. So `app.models.serving` takes their
+word only where a small error cannot matter. Each image sets its own 8-bit ranges, so nothing is
+ever clipped, and a new version needs no calibration images.
+"""
+
+import math
+import queue
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml.hardware import SERVING_THREADS
+from ml.imaging import Pixels
+from ml.network import GROUPS, NORM_EPSILON, Weights
+
+# Importing OpenVINO's model converter sends telemetry. This makes that import fail, which OpenVINO
+# allows for, and is why the graphs are built by hand.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+import openvino  # noqa: E402
+from openvino import Node, opset1  # noqa: E402
+from openvino import opset13 as op  # noqa: E402
+
+_PLANE = [2, 3]
+_ONE = np.float32(1)
+
+
+class QuickNetwork:
+    """Each film runs on one core, which serves more of them a second than sharing out each."""
+
+    def __init__(self, image: Node, answer: Node) -> None:
+        # A copy for each core. Only a copy with one stream runs in its caller's own thread.
+        options = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": 1,
+            "NUM_STREAMS": 1,
+            "ENABLE_CPU_PINNING": False,
+        }
+        core, graph = openvino.Core(), openvino.Model([answer], [image])
+        self._idle = queue.LifoQueue[openvino.InferRequest]()
+        for _ in range(SERVING_THREADS):
+            self._idle.put(core.compile_model(graph, "CPU", options).create_infer_request())
+
+    def __call__(self, pixels: Pixels) -> np.ndarray:
+        request = self._idle.get()
+        try:
+            levels = request.get_input_tensor().data.reshape(-1)
+            levels[:] = pixels.reshape(-1)
+            levels -= levels.mean()  # As `standardise` does.
+            levels /= max(math.sqrt(np.square(levels).sum() / (levels.size - 1)), 255e-6)
+            return np.asarray(request.infer()[0][0])
+        finally:
+            self._idle.put(request)
+
+
+def classifier(weights: Weights, size: int) -> QuickNetwork:
+    """Gives the two logits, as `SEResNet18` does."""
+    graph = _Graph(weights, size)
+    features = op.reduce_mean(graph.stages(4), _PLANE, keep_dims=True)
+    return QuickNetwork(graph.image, op.reshape(graph.linear(features, "fc"), [1, 2], False))
+
+
+def guard_points(tensors: Weights, size: int) -> QuickNetwork:
+    """Gives a film's point, as `Guard.points` does."""
+    graph = _Graph(tensors, size)
+    features = graph.stages(3)
+    half = [features.shape[2] // 2] * 2
+    quadrants = opset1.avg_pool(features, half, [0, 0], [0, 0], half, exclude_pad=True)
+    flat = op.reshape(quadrants, [1, -1], False)
+    return QuickNetwork(graph.image, op.matmul(flat, graph.tensors["whitening"], False, False))
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """Activations, whose true values are these times `unit`."""
+
+    values: Node
+    unit: Node | np.float32
+
+
+class _Graph:
+    """Mirrors `ml.network`. The tensors' names say which norm it has, and whether SE blocks."""
+
+    def __init__(self, tensors: Weights, size: int) -> None:
+        self.tensors = {name: tensor.float().numpy() for name, tensor in tensors.items()}
+        self.image = op.parameter([1, 1, size, size], np.float32)
+
+    def stages(self, count: int) -> Node:
+        stem = op.relu(self._normed(_Levels(self.image, _ONE), "conv1", "bn1", stride=2))
+        features = opset1.max_pool(stem, [2, 2], [1, 1], [1, 1], [3, 3])
+        for stage in range(1, count + 1):
+            features = self._block(features, f"layer{stage}.0.", stride=1 if stage == 1 else 2)
+            features = self._block(features, f"layer{stage}.1.", stride=1)
+        return features
+
+    def linear(self, column: Node, name: str) -> Node:
+        product = _convolution(column, self.tensors[f"{name}.weight"][:, :, None, None], 1, 1)
+        return op.add(product, _by_channel(self.tensors[f"{name}.bias"]))
+
+    def _block(self, features: Node, at: str, stride: int) -> Node:
+        inputs = _in_8_bits(features)
+        residual = op.relu(self._normed(inputs, f"{at}conv1", f"{at}bn1", stride))
+        residual = self._normed(_in_8_bits(residual), f"{at}conv2", f"{at}bn2", 1, se=f"{at}se")
+        if stride != 1:
+            features = self._normed(inputs, f"{at}downsample.0", f"{at}downsample.1", stride)
+        return op.relu(op.add(residual, features))
+
+    def _normed(self, inputs: _Levels, conv: str, norm: str, stride: int, se: str = "") -> Node:
+        """The norm and the SE gate become one scale and one shift for each channel."""
+        kernels = self.tensors[f"{conv}.weight"]
+        sums = _convolution(inputs.values, _stored(kernels), stride, kernels.shape[-1])
+        scale, shift = (_by_channel(self.tensors[f"{norm}.{part}"]) for part in ("weight", "bias"))
+        if f"{norm}.running_var" in self.tensors:
+            scale = scale / np.sqrt(_by_channel(self.tensors[f"{norm}.running_var"]) + NORM_EPSILON)
+            shift = shift - scale * _by_channel(self.tensors[f"{norm}.running_mean"])
+        else:
+            means = op.multiply(op.reduce_mean(sums, _PLANE, keep_dims=True), inputs.unit)
+            lengths = op.multiply(op.reduce_l2(sums, _PLANE, keep_dims=True), inputs.unit)
+            scale, shift = _group_norm(means, lengths, sums.shape[2] * sums.shape[3], scale, shift)
+            if se:
+                squeezed = op.add(op.multiply(means, scale), shift)
+                hidden = op.relu(self.linear(squeezed, f"{se}.reduce"))
+                gate = op.sigmoid(self.linear(hidden, f"{se}.expand"))
+                scale, shift = op.multiply(gate, scale), op.multiply(gate, shift)
+        return op.add(op.multiply(sums, op.multiply(inputs.unit, scale)), shift)
+
+
+def _group_norm(
+    means: Node, lengths: Node, pixels: int, weight: np.ndarray, bias: np.ndarray
+) -> tuple[Node, Node]:
+    """From each channel's mean and Euclidean length, which spares OpenVINO two transpositions."""
+    grouped, members = [1, GROUPS, -1], weight.size // GROUPS
+
+    def over_group(values: Node, count: int) -> Node:
+        total = op.reduce_sum(op.reshape(values, grouped, False), [2], keep_dims=True)
+        return op.multiply(total, np.float32(1 / count))
+
+    mean = over_group(means, members)
+    squares = over_group(op.multiply(lengths, lengths), members * pixels)
+    variance = op.add(
+        op.relu(op.subtract(squares, op.multiply(mean, mean))), np.float32(NORM_EPSILON)
+    )
+    scale = op.multiply(op.power(variance, np.float32(-0.5)), weight.reshape(grouped))
+    shift = op.subtract(bias.reshape(grouped), op.multiply(mean, scale))
+    return op.reshape(scale, weight.shape, False), op.reshape(shift, weight.shape, False)
+
+
+def _in_8_bits(features: Node) -> _Levels:
+    """They follow a ReLU, so they run from zero to their greatest."""
+    greatest = op.reduce_max(op.reduce_max(features, _PLANE, keep_dims=True), [1], keep_dims=True)
+    top, limits = op.add(greatest, np.float32(1e-12)), (np.float32(0), np.float32(255))
+    levels = op.multiply(features, op.divide(limits[1], top))
+    return _Levels(op.fake_quantize(levels, *limits, *limits, 256), op.divide(top, limits[1]))
+
+
+def _stored(kernels: np.ndarray) -> Node | np.ndarray:
+    """In 8 bits with a scale for each kernel. Not the stem's, which sees the image itself."""
+    if kernels.shape[1] == 1:
+        return kernels
+    scales = np.maximum(np.abs(kernels).max(axis=(1, 2, 3), keepdims=True), 1e-20) / 127
+    codes = op.constant(np.round(kernels / scales).astype(np.int8))
+    return op.multiply(op.convert(codes, "f32"), scales)
+
+
+def _convolution(inputs: Node, kernels: Node | np.ndarray, stride: int, side: int) -> Node:
+    padding = [side // 2] * 2
+    return op.convolution(inputs, kernels, [stride] * 2, padding, padding, [1, 1])
+
+
+def _by_channel(values: np.ndarray) -> np.ndarray:
+    return values[None, :, None, None]
