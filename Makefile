@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install lock
+.PHONY: run test lint install peers lock
 
 run: install
 	$(BIN)/pneumofed serve $(ARGS)
@@ -22,6 +22,12 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint requirements.lock --editable '.[dev]'
 	touch $@
+
+# What the benchmarks compare with.
+peers: install
+	$(BIN)/pip install --constraint requirements.lock --editable '.[peers]'
+	$(PYTHON) -m venv .venv-flower
+	.venv-flower/bin/pip install flwr==1.42.0
 
 # Pins what is installed in .venv now. Upgrade there, run the tests, then lock.
 lock:

@@ -1,6 +1,6 @@
 """Score a labelled folder through a running node's /predict.
 
-PNEUMOFED_TOKEN=... python benchmarks/accuracy.py http://127.0.0.1:8000 chest_xray/test
+PNEUMOFED_TOKEN=... python -m benchmarks.accuracy http://127.0.0.1:8000 chest_xray/test
 """
 
 import argparse

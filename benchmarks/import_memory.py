@@ -1,6 +1,6 @@
 """Import a zip of small made-up films into a throwaway node, and watch the peak memory (Linux).
 
-python benchmarks/import_memory.py --images 50000
+python -m benchmarks.import_memory --images 50000
 """
 
 import argparse

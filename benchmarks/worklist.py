@@ -1,6 +1,6 @@
 """Time the reading room's pages on a throwaway node with many studies.
 
-python benchmarks/worklist.py --studies 100000
+python -m benchmarks.worklist --studies 100000
 """
 
 import argparse

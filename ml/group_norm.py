@@ -18,7 +18,7 @@ class GroupNorm(nn.GroupNorm):
         is_slow = features.is_cpu and features.is_contiguous(memory_format=torch.channels_last)
         if is_narrow and is_slow and features.requires_grad:
             parts = features, self.weight, self.bias, self.num_groups, self.eps
-            return _ByChannel.apply(*parts)  # type: ignore[no-any-return, no-untyped-call]
+            return _ByChannel.apply(*parts)  # type: ignore[no-any-return]
         return super().forward(features)
 
 
@@ -65,7 +65,7 @@ def _sums(a: Tensor, b: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:
 
 def _group_mean(by_channel: Tensor, groups: int) -> Tensor:
     """Each channel's value replaced by the mean over its group."""
-    grouped = by_channel.unflatten(1, (groups, -1))
+    grouped = by_channel.view(len(by_channel), groups, -1)
     return grouped.mean(dim=2, keepdim=True).expand_as(grouped).flatten(1)
 
 

@@ -39,6 +39,11 @@ def wait_for(condition: Callable[[], T | None], seconds: float = 600, pause: flo
     return value
 
 
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def answers(url: str) -> bool:
     with suppress(httpx.TransportError):
         return httpx.get(url, verify=False).is_success

@@ -1,11 +1,15 @@
 import json
 import os
+import re
 import socket
+import zipfile
 
 import pytest
+from typer.testing import CliRunner
 
+from app.cli import cli
 from tests.support import films
-from tests.support.nodes import PASSWORD, client_of, sign_in
+from tests.support.nodes import PASSWORD, client_of, serve_a_useless_model, sign_in
 
 
 @pytest.fixture
@@ -94,3 +98,24 @@ def test_a_file_name_that_is_not_utf8_is_imported_and_reported(stopped, tmp_path
     )
 
     assert (os.fsencode(outcome["path"])[-7:], outcome["status"]) == (b"Zo\xeb.png", "added")
+
+
+def test_models_backup_restore_and_audit(stopped, tmp_path, monkeypatch):
+    def run(*arguments, home=stopped.node.home):
+        return CliRunner().invoke(cli, list(map(str, arguments)), env={"PNEUMOFED_HOME": str(home)})
+
+    [shipped] = json.loads(run("models", "--json").stdout)
+    newer = serve_a_useless_model(stopped.node)
+    assert shipped["id"] in run("rollback").stdout
+    assert re.search(f"{shipped['id']} +pinned", run("models").stdout)
+    assert run("pin", newer).exit_code == run("unpin").exit_code == 0
+    monkeypatch.chdir(tmp_path)
+    assert zipfile.is_zipfile(run("export", shipped["id"]).stdout.strip())
+    assert isinstance(run("export", shipped["id"]).exception, FileExistsError)
+
+    head = run("audit", "verify").stdout.strip()
+    run("backup", "node.zip")
+    assert "Restored" in run("restore", "node.zip", home=tmp_path / "new").stdout
+    assert run("audit", "verify", "--head", head, home=tmp_path / "new").exit_code == 0
+    assert "rewritten" in str(run("audit", "verify", "--head", "0" * 64).exception)
+    assert run("doctor", home=tmp_path / "new").exit_code == 1

@@ -74,6 +74,22 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     go(page, "Models")
     assert_accessible(page)
     expect(page.get_by_role("row", name="Serving")).to_contain_text("Shipped")
+    page.get_by_role("row", name="Held back").get_by_role("link").click()
+    expect(page.get_by_role("row", name="Hub hospital")).to_contain_text("Not met")
+    expect(page.get_by_role("button", name="Pin")).to_have_count(0)
+    assert_accessible(page)
+    page.get_by_role("row", name="Serving").get_by_role("link").click()
+    press(page, "Pin")
+    expect(page.get_by_role("heading", name="Pinned")).to_be_visible()
+    page.get_by_role("link", name="Train from this version").click()
+    expect(page.get_by_label("Start from version")).to_have_value(re.compile(r"\w{12}"))
+
+    go(page, "Audit")
+    press(page, "Verify the chain")
+    expect(page.get_by_text("The chain is whole")).to_be_visible()
+    page.get_by_role("link", name="Sent to the hub").click()
+    expect(page.get_by_role("row", name="/rounds/2/update")).to_be_visible()
+    assert_accessible(page)
 
 
 def test_an_admin_manages_users_tokens_and_invitations(page, live_node):

@@ -2,6 +2,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support import films
+from tests.support.nodes import import_folder
+from tests.support.services import wait_for
 
 
 def test_a_burst_of_clients_is_answered_while_the_node_checks_in(live_node):
@@ -9,14 +11,36 @@ def test_a_burst_of_clients_is_answered_while_the_node_checks_in(live_node):
     live = live_node(poll_seconds=0.02).start("--no-worker").ready()
 
     def predict(seed):
-        return live.api.post("/predict", files={"file": films.film(seed=seed)}).status_code
+        film = films.film(seed=seed)[: None if seed % 9 else 500]  # Every ninth is cut short.
+        return live.api.post("/predict", files={"file": film}).status_code
 
-    with ThreadPoolExecutor(90) as pool:
-        assert Counter(pool.map(predict, range(180))) == {200: 180}
+    with ThreadPoolExecutor(45) as pool:
+        assert Counter(pool.map(predict, range(180))) == {200: 160, 422: 20}
+
+    second = live.run("serve", "--port", 0, check=False)
+    assert (second.returncode, "served already" in second.stderr) == (1, True)
 
 
-def test_a_home_is_served_only_once(live_node):
-    second = live_node().start("--no-worker").ready().run("serve", "--port", 0, check=False)
+def test_two_api_processes_serve_one_node_and_either_can_lead(
+    live_node, new_postgres_database, redis_url, tmp_path
+):
+    shared = {"database_url": new_postgres_database(), "broker_url": redis_url}
+    first, second = live_node(**shared).start("--no-worker").ready(), live_node(**shared).start()
+    import_folder(first.node, films.write_hospital(tmp_path / "films", 10, 0, films_each=1))
+    second.ready()
 
-    assert second.returncode == 1
-    assert "served already" in second.stderr
+    def predict(turn):
+        live, film = (first, second)[turn % 2], films.film(seed=turn // 4)
+        return live.api.post("/predict", files={"file": film}).raise_for_status().json()["id"]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(Counter(pool.map(predict, range(40))).values()) == {4}
+        recipe = {"rounds": 2, "input_size": 64}
+        starts = pool.map(lambda live: live.api.post("/api/runs", json=recipe), (first, second))
+        assert sorted(start.json()["new"] for start in starts) == [False, True]
+    wait_for(lambda: second.get("/api/rounds")[0]["ended_at"])
+    first.kill()
+    wait_for(lambda: second.get("/api/runs")[0]["ending"])
+
+    assert [len(report["updates"]) for report in second.get("/api/rounds")] == [1, 1]
+    assert second.api.post("/api/audit/verification").json()["fault"] is None

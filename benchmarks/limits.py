@@ -1,0 +1,55 @@
+"""This processor's matrix-multiply limit, and the films a second that it would allow.
+
+python -m benchmarks.limits
+"""
+
+import time
+from collections.abc import Callable
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from ml import guard
+from ml.augmentation import crop_pixels
+from ml.network import SEResNet18
+
+SIZE, SIDE = 224, 2048
+
+
+def limit(dtype: torch.dtype) -> float:
+    """Operations a second in large products on all cores, at best."""
+    a, b = (torch.ones(SIDE, SIDE, dtype=dtype) for _ in "ab")
+    multiply = torch._int_mm if dtype == torch.int8 else torch.mm
+
+    def seconds() -> float:
+        began = time.perf_counter()
+        multiply(a, b)
+        return time.perf_counter() - began
+
+    return 2 * SIDE**3 / min(seconds() for _ in range(20))
+
+
+def operations(work: Callable[[], object]) -> float:
+    with FlopCounterMode(display=False) as counter:
+        work()
+    return float(counter.get_total_flops())
+
+
+def main() -> None:
+    network, features = SEResNet18(), guard.Features()
+    film, small, crop = (
+        torch.rand(1, 1, n, n) for n in (SIZE, guard.INPUT_SIZE, crop_pixels(SIZE))
+    )
+    serving = operations(lambda: (network(film), features(small)))
+    training = operations(lambda: network(crop).sum().backward())
+    print(
+        f"A film takes {serving / 1e9:.1f} G operations to serve, {training / 1e9:.1f} to train on"
+    )
+    for dtype in (torch.float32, torch.bfloat16, torch.int8):
+        most = limit(dtype)
+        allowed = f"{most / serving:.0f} served or {most / training:.0f} trained on"
+        print(f"{dtype}: {most / 1e9:.0f} G operations/s, enough for {allowed}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""When the quick networks' word is taken, and what a node does with more films than it can read."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.models import networks, registry, serving
+from app.studies import prediction_routes
+from ml import folders, imaging
+from ml.calibration import Calibration
+from ml.refusals import OutOfScope
+from tests.support import films
+from tests.support.nodes import client_of, predict, problem_of
+from tests.support.services import wait_for
+
+
+@given(
+    st.builds(Calibration, st.floats(0.1, 8), st.floats(-8, 8), st.floats(-12, 12)),
+    st.floats(-15, 15),
+    st.floats(-serving.LOG_ODDS_DOUBT, serving.LOG_ODDS_DOUBT),
+)
+def test_a_quick_score_stands_only_where_its_error_cannot_matter(calibration, quick, error):
+    if serving._is_beyond_doubt(quick, calibration):
+        assert (quick >= calibration.cut) == (quick + error >= calibration.cut)
+        assert abs(np.diff(calibration.probability([quick, quick + error]))[0]) < 0.03
+
+
+@pytest.mark.parametrize(("offset", "is_rescored"), [(0.1, True), (9, False)])
+def test_a_close_call_is_decided_in_fp32(serving_node, monkeypatch, offset, is_rescored):
+    with serving_node.transaction() as session:
+        version = registry.require_served(session)
+    logits = np.array([0, version.calibration.cut + offset])
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: logits)
+    film = imaging.decode(films.film())
+    exact = networks.exact(serving_node, version).film_log_odds(imaging.network_input(film, 224))
+
+    expected = version.calibration.probability(exact if is_rescored else logits[1])
+    assert serving.probability(serving_node, version, film) == expected
+
+
+def test_real_films_get_what_fp32_gives_them(make_node, real_images, monkeypatch):
+    node = make_node(shipped_model=True, scope_check=True)
+    files = folders.files_under(real_images / "kermany-224" / "train")[::130]
+    files += folders.files_under(real_images / "nih-adult-224" / "images")[::80]
+    with node.transaction() as session:
+        version = registry.require_served(session)
+
+    def outcome(file):
+        try:
+            return serving.probability(node, version, imaging.decode(file.read_bytes()))
+        except OutOfScope as refusal:
+            return str(refusal)
+
+    served = list(map(outcome, files))
+    monkeypatch.setattr("ml.hardware.is_quick_in_8_bits", lambda: False)
+    assert served == [pytest.approx(outcome(file), abs=0.03) for file in files]
+
+
+def test_past_its_queue_a_node_says_when_to_try_again_and_then_recovers(serving_node, monkeypatch):
+    client = client_of(serving_node, "radiologist")
+    monkeypatch.setattr(prediction_routes._queue, "_most", 1)
+    with prediction_routes._queue:
+        refused = predict(client, films.film())
+        assert client.get("/api/studies").json()["total"] == 0
+
+    assert (problem_of(refused), refused.headers["Retry-After"]) == ((503, "overloaded"), "1")
+    assert [predict(client, each).status_code for each in (b"junk", films.film())] == [422, 200]
+    wait_for(lambda: not list(serving_node.images.folder.glob("incoming/*")), 10)

@@ -1,0 +1,54 @@
+"""The 8-bit graphs against the PyTorch networks that they mirror."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from ml import guard, hardware, imaging, initial_weights
+from ml.dataset import batch_of
+from ml.inference import Scorer
+from ml.labels import Label
+from tests.support import films
+
+pytestmark = pytest.mark.skipif(
+    not hardware.is_quick_in_8_bits(), reason="The processor lacks VNNI"
+)
+
+
+def inputs(size):
+    made = (imaging.decode(films.film(label, seed)) for label in Label for seed in range(3))
+    return [imaging.network_input(film, size) for film in made]
+
+
+@pytest.mark.parametrize("size", [64, 97])
+def test_the_classifier_gives_nearly_the_same_log_odds(size):
+    from ml import quick
+
+    weights, draw = initial_weights.from_scratch(0), torch.Generator().manual_seed(0)
+    for name, tensor in weights.items():  # So that no norm, gate or bias is a no-op.
+        if tensor.ndim < 4:
+            tensor += torch.randn(tensor.shape, generator=draw) * (0.3 if "fc" not in name else 0.1)
+    network, exact = quick.classifier(weights, size), Scorer(weights)
+    expected = np.array([exact.film_log_odds(pixels) for pixels in inputs(size)])
+    got = [np.diff(network(pixels))[0] for pixels in inputs(size)]
+
+    assert np.ptp(expected) > 0.3
+    assert got == pytest.approx(expected, abs=0.08)
+
+
+def test_the_guard_gives_nearly_the_same_point():
+    from ml import quick
+
+    network = quick.guard_points(guard.shipped_tensors(), guard.INPUT_SIZE)
+    for pixels in inputs(guard.INPUT_SIZE):
+        [exact] = guard.shipped_guard().points(batch_of(pixels))
+        assert np.linalg.norm(network(pixels) - exact) < 0.2 * np.linalg.norm(exact)
+
+
+def test_openvinos_telemetry_is_never_loaded():
+    check = "import sys, ml.quick; print([m for m in sys.modules if 'openvino_telemetry' in m])"
+
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "[]\n"
