@@ -36,7 +36,7 @@ PRUNING_SECONDS = 30
 
 @contextmanager
 def reconciling(node: Node) -> Iterator[None]:
-    queue, last_phase = celery_app(node), None
+    queue, last_phase, hub_is_training = celery_app(node), None, False
 
     def advance_rounds() -> float | None:
         nonlocal last_phase
@@ -59,14 +59,17 @@ def reconciling(node: Node) -> Iterator[None]:
             send(queue, job)
 
     def call_hub() -> float | None:
-        if phase := check_in(node):
+        nonlocal hub_is_training
+        phase = check_in(node)
+        hub_is_training = phase is not None
+        if phase:
             HubClient.of(node).wait_for_news(phase, node.settings.poll_seconds)
             return 0
         return None
 
     def adopt() -> float | None:
         is_on_trial = adoption.advance(node)
-        if last_phase is None:  # During a run, the next version may come before any film does.
+        if not hub_is_training:  # During a run, the next version may come before any film does.
             serving.warm_up(node)
         return while_working(is_on_trial)
 

@@ -53,6 +53,7 @@ def serve(host: str, port: int, force_tls: bool, with_worker: bool) -> None:
         proxy_headers=False,
         ssl_certfile=listener.certificate,
         ssl_keyfile=listener.key,
+        timeout_keep_alive=75,  # Longer than clients and proxies keep one, or they would race.
         timeout_graceful_shutdown=10,
     )
     with _worker() if with_worker else nullcontext():

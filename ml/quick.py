@@ -6,8 +6,8 @@ ever clipped, and a new version needs no calibration images.
 """
 
 import math
-import queue
 import sys
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,7 @@ import openvino  # noqa: E402
 from openvino import Node, opset1  # noqa: E402
 from openvino import opset13 as op  # noqa: E402
 
+_CORE = openvino.Core()
 _PLANE = [2, 3]
 _ONE = np.float32(1)
 
@@ -31,28 +32,28 @@ class QuickNetwork:
     """Each film runs on one core, which serves more of them a second than sharing out each."""
 
     def __init__(self, image: Node, answer: Node) -> None:
-        # A copy for each core. Only a copy with one stream runs in its caller's own thread.
-        options = {
-            "INFERENCE_PRECISION_HINT": "f32",
-            "INFERENCE_NUM_THREADS": 1,
-            "NUM_STREAMS": 1,
-            "ENABLE_CPU_PINNING": False,
-        }
-        core, graph = openvino.Core(), openvino.Model([answer], [image])
-        self._idle = queue.LifoQueue[openvino.InferRequest]()
-        for _ in range(SERVING_THREADS):
-            self._idle.put(core.compile_model(graph, "CPU", options).create_infer_request())
+        self._graph = openvino.Model([answer], [image])
+        self._idle, self._places = [self._copy()], threading.Semaphore(SERVING_THREADS)
+
+    def _copy(self) -> openvino.InferRequest:
+        """One for each busy core, since only a single stream runs in its caller's own thread."""
+        options = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
+        exact = {"INFERENCE_PRECISION_HINT": "f32"}  # For all but the convolutions.
+        return _CORE.compile_model(self._graph, "CPU", options | exact).create_infer_request()
 
     def __call__(self, pixels: Pixels) -> np.ndarray:
-        request = self._idle.get()
-        try:
+        with self._places:
+            try:
+                request = self._idle.pop()
+            except IndexError:
+                request = self._copy()
             levels = request.get_input_tensor().data.reshape(-1)
             levels[:] = pixels.reshape(-1)
             levels -= levels.mean()  # As `standardise` does.
             levels /= max(math.sqrt(np.square(levels).sum() / (levels.size - 1)), 255e-6)
-            return np.asarray(request.infer()[0][0])
-        finally:
-            self._idle.put(request)
+            answer = np.asarray(request.infer()[0][0])
+            self._idle.append(request)
+        return answer
 
 
 def classifier(weights: Weights, size: int) -> QuickNetwork:

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import hypothesis
@@ -28,7 +29,7 @@ REAL_IMAGES = os.environ.get("PNEUMOFED_TEST_DATA")
 SKIPS_FAIL = bool(os.environ.get("PNEUMOFED_TEST_NO_SKIPS"))
 
 # The settings of a developer's own node must never reach a test.
-for variable in [name for name in os.environ if name.startswith("PNEUMOFED_")]:
+for variable in [name for name in os.environ if re.match("PNEUMOFED_(?!TEST_)", name)]:
     del os.environ[variable]
 
 torch.set_num_threads(1)  # Several tests run at once.

@@ -11,7 +11,6 @@ from worker.tasks import create_worker
 
 def main() -> None:
     processes.stop_with_parent()
-    os.nice(15)  # A radiologist's film comes before training.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # Celery waits for running tasks before it exits, so they must hear of it and stop early.
     stopping = threading.Event()

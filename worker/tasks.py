@@ -1,3 +1,4 @@
+import os
 import threading
 
 from celery import Celery
@@ -10,6 +11,8 @@ from app.node import Node
 from app.site import adoption
 from app.site import work as site
 
+NICENESS = max(10, os.getpriority(os.PRIO_PROCESS, 0))
+"""A radiologist's film comes before training."""
 WORK: dict[JobKind, running.Work] = {
     JobKind.PREPARE: hub.prepare,
     JobKind.TRAIN: site.train,
@@ -24,6 +27,7 @@ def create_worker(node: Node, stopping: threading.Event) -> Celery:
 
     def register(kind: JobKind) -> None:
         def task(job_id: str) -> None:
+            os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
             running.run(node, job_id, WORK[kind], stopping)
 
         app.task(task, name=task_name(kind), shared=False)

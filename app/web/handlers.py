@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app.outages import outage_of
+from app.outages import Outage, outage_of
 from app.problems import Problem, describe_invalid
 from app.web.dependencies import this_node
 from app.web.errors import MEDIA_TYPE, ProblemDocument
@@ -32,6 +32,8 @@ def install(app: FastAPI) -> None:
 
 async def _answer(request: Request, error: Exception) -> Response:
     problem = _as_problem(error)
+    if isinstance(problem, Outage):
+        log.warning("A request was refused: %s", problem)
     if problem.status == 500 and isinstance(error, OSError | DBAPIError):  # Uvicorn logs the rest.
         log.error("A request failed", exc_info=error)
     unrouted = problem.status == 404 and "route" not in request.scope

@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from app.accounts.roles import COMMAND_LINE
 from app.data import importing, sources
 from app.studies import cohorts
 from ml.patients import Split
@@ -107,7 +108,7 @@ def test_kaggles_zip_adds_each_training_image_once(node, kaggles_zip):
 
 
 def test_an_interrupted_import_is_finished_by_running_it_again(node, kaggles_zip):
-    for outcome in importing.import_all(node, sources.on_disk(kaggles_zip), "a test"):
+    for outcome in importing.import_all(node, sources.on_disk(kaggles_zip), COMMAND_LINE):
         if outcome.status == "added":
             break
 

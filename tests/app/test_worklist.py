@@ -98,7 +98,7 @@ def test_monitoring_counts_each_study_once_for_each_version(node, admin, read, t
         session.execute(update(Prediction).values(made_at=now() - timedelta(70)))
         old = registry.served(session)
         new = type(old).model_validate(old.model_dump() | {"origin": "A later round"})
-        registry.serve(session, new)
+        registry.serve(session, new, "A test wants it.")
     read(1, 0.01)
     import_folder(node, films.write_hospital(tmp_path / "films", 1, 0, films_each=1))
     predict(admin, next(tmp_path.glob("films/*/*")).read_bytes())

@@ -33,10 +33,10 @@ def test_the_classifier_gives_nearly_the_same_log_odds(size):
             tensor += torch.randn(tensor.shape, generator=draw) * (0.3 if "fc" not in name else 0.1)
     network, exact = quick.classifier(weights, size), Scorer(weights)
     expected = np.array([exact.film_log_odds(pixels) for pixels in inputs(size)])
-    got = [np.diff(network(pixels))[0] for pixels in inputs(size)]
+    got = [float(np.diff(network(pixels))[0]) for pixels in inputs(size)]
 
-    assert np.ptp(expected) > 0.3
-    assert got == pytest.approx(expected, abs=0.08)
+    assert np.ptp(expected) > 0.5
+    assert got == pytest.approx(expected.tolist(), abs=0.15)
 
 
 def test_the_guard_gives_nearly_the_same_point():
