@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from app.jobs.tables import JobKind, JobState, Slot
-from tests.faults.federation import BACKENDS, SERVERS, federation
+from tests.faults.federation import BACKENDS, SERVERS
 from tests.faults.proxy import Cut
 from tests.support import films
 from tests.support.services import wait_for
@@ -28,11 +28,14 @@ class Fault:
     def __str__(self):
         return f"{self.backend}: {self.what} during {self.moment}"
 
-    def play(self, folder):
+    @property
+    def small_disk(self):
+        return {"fill the hub's disk": "hub", "fill the site's disk": "site"}.get(self.what)
+
+    def play(self, running):
         """The run's final weights and its seconds, as `Federation.run` gives them."""
-        small_disk = {"fill the hub's disk": "hub", "fill the site's disk": "site"}.get(self.what)
-        with federation(folder, self.backend, small_disk) as running:
-            return running.run(lambda: self._strike(running))
+        running.forget_the_run()
+        return running.run(lambda: self._strike(running))
 
     def _strike(self, running):
         with MOMENTS[self.moment](running) as hold:
@@ -75,7 +78,7 @@ def _held(running, hook, path):
 
 def _during_upload(running):
     """With half of the site's update at the hub."""
-    return _held(running, "halfway", "/rounds/1/update")
+    return _held(running, "halfway", "/update")
 
 
 @contextmanager
@@ -94,14 +97,16 @@ def _during_promotion(running):
 
     def after_the_hubs_own(request):
         def own_are_in():
-            return running.hub.get("/api/rounds/1")["sites"][2]["state"] == "done"
+            return (
+                running.hub.get(f"/api/rounds/{running.first_round}")["sites"][2]["state"] == "done"
+            )
 
-        if "/rounds/1/scores" in request.target:
+        if "/scores" in request.target:
             running.proxy.halfway = lambda request: None
             wait_for(own_are_in)
 
     running.proxy.halfway = after_the_hubs_own
-    with _held(running, "answered", "/rounds/1/scores") as hold:
+    with _held(running, "answered", "/scores") as hold:
         hold.cut = True
         yield hold
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 import threading
 import time
@@ -17,6 +18,7 @@ from app.audit import verifying
 from app.audit.tables import Entry
 from app.federation import members
 from app.jobs import leases
+from app.jobs.tables import Slot
 from app.site import joining, participation
 from ml.labels import Label
 from ml.patients import Split
@@ -31,8 +33,9 @@ RECIPE = {
     "input_size": 64,
     "rounds": 2,
     "epochs": 2,
-    "batch_size": 8,
-    "learning_rate": 3e-4,
+    "batch_size": 16,
+    "frozen_stages": 3,
+    "learning_rate": 5e-4,
 }
 PATIENT_NAME = "Zyxwv^Testpatient"
 
@@ -47,6 +50,7 @@ def federation(folder, backend, small_disk=None, traced=False):
 class Federation:
     def __init__(self, folder, backend, small_disk, traced, cleanup):
         self.folder, self.acknowledged, self.servers = folder, [], {}
+        self._seeds = itertools.count()
         if backend == SERVERS:
             self.servers = {
                 kind.__name__: cleanup.enter_context(kind()) for kind in (Redis, Postgres)
@@ -98,20 +102,38 @@ class Federation:
 
     def run(self, disturb=lambda: None):
         """Returns the final weights' hash and the seconds until both nodes served them."""
-        stop = threading.Event()
+        stop, self.acknowledged = threading.Event(), []
         reader = threading.Thread(target=self._keep_reading, args=(stop,))
         reader.start()
         try:
             began = time.monotonic()
-            self.hub.api.post("/api/runs", json=RECIPE).raise_for_status()
+            opening = self.hub.api.post("/api/runs", json=RECIPE).raise_for_status().json()
+            self.first_round = opening["round_number"]
             disturb()
-            weights = wait_for(self._served_everywhere, pause=0.3)
+            weights = wait_for(self._served_everywhere, pause=0.5)
             seconds = time.monotonic() - began
         finally:
             stop.set()
             reader.join()
         self._check_nothing_lost_or_doubled()
         return weights, seconds
+
+    def forget_the_run(self):
+        """Back to the useless model, so that the next run must make and send everything again."""
+        wait_for(
+            lambda: (
+                not any(
+                    self.job(live, slot) for live in self.nodes for slot in (Slot.SITE, Slot.TRIAL)
+                )
+            )
+        )
+        for live in self.nodes:
+            useless = serve_a_useless_model(live.node)
+            kept = live.get(f"/api/models/{useless}")["weights"]
+            for file in (*live.node.weights.files(), *live.node.statistics.glob("*")):
+                if file.name != kept:
+                    file.unlink(missing_ok=True)
+            shutil.rmtree(live.node.work, ignore_errors=True)
 
     def job(self, live, slot):
         with live.node.transaction() as session:
@@ -130,7 +152,7 @@ class Federation:
 
     def _keep_reading(self, stop):
         """Labelled `other`, which never trains, so that the run's result stays the same."""
-        for seed in itertools.count():
+        for seed in self._seeds:
             live = self.nodes[seed % 2]
             with suppress(httpx.HTTPError):
                 film = {"file": (f"ward-{seed}.png", films.film(seed=seed))}
@@ -139,7 +161,7 @@ class Federation:
                 verdict = {"label": "other"}
                 live.api.put(f"/api/studies/{study}/label", json=verdict).raise_for_status()
                 self.acknowledged.append((live, study, "labels"))
-            if stop.wait(0.5):
+            if stop.wait(1):
                 return
 
     def _check_nothing_lost_or_doubled(self):
@@ -147,12 +169,14 @@ class Federation:
         for live, study, kind in self.acknowledged:
             assert len(live.get(f"/api/studies/{study}")[kind]) == 1
             live.api.get(f"/api/studies/{study}/image").raise_for_status()
-        for report in self.hub.get("/api/rounds"):
+        reports = self.hub.get("/api/rounds")
+        for report in reports:
             assert [work["state"] for work in report["sites"]] == ["done"] * 4, report
+            assert report["served"], report["outcome"]
             assert [update["examples"] for update in report["updates"]] == [100, 100]
         with self.hub.node.transaction() as session:
             accepted = select(Entry).filter_by(action="delivered update to round")
-            assert len(session.scalars(accepted).all()) == 2 * RECIPE["rounds"]
+            assert len(session.scalars(accepted).all()) == 2 * len(reports)
         for live in self.nodes:
             with live.node.transaction() as session:
                 assert verifying.verify(session).fault is None

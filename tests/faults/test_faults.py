@@ -96,6 +96,7 @@ def test_a_node_connects_only_to_its_hub_broker_and_database(undisturbed, name):
 
 @pytest.mark.parametrize("fault", SELECTION, ids=str)
 def test_the_run_finishes_by_itself_with_the_same_weights(undisturbed, fault, tmp_path):
-    weights, _ = fault.play(tmp_path)
+    with federation(tmp_path, fault.backend) as running:
+        weights, _ = fault.play(running)
 
     assert weights == undisturbed.weights
