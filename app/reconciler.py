@@ -80,6 +80,10 @@ def reconciling(node: Node) -> Iterator[None]:
         pruning.prune(node)
         return PRUNING_SECONDS
 
+    def sweep() -> float:
+        pruning.discard_abandoned_parts(node)
+        return pruning.ABANDONED_SECONDS
+
     stop = threading.Event()
     loops: dict[str, tuple[Step, Bell]] = {
         "rounds": (advance_rounds, node.work_is_due),
@@ -87,6 +91,7 @@ def reconciling(node: Node) -> Iterator[None]:
         "hub": (call_hub, Bell()),
         "adoption": (adopt, node.version_is_promoted),
         "pruning": (prune, Bell()),
+        "sweeping": (sweep, Bell()),
     }
     for name, (step, bell) in loops.items():
         arguments = name, step, bell.heard_by_thread(), node.settings.poll_seconds, stop

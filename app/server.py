@@ -4,12 +4,11 @@ import logging
 import subprocess
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
 
 import uvicorn
 from fastapi import FastAPI
 from filelock import FileLock, Timeout
-from sqlalchemy.exc import OperationalError
 
 from app import listening, logs, processes
 from app.accounts import users
@@ -92,9 +91,11 @@ def _leading(node: Node, listener: Listener, lead: FileLock) -> Iterator[None]:
 
     def stand_by() -> None:
         while not stopping.wait(node.settings.poll_seconds):
-            with suppress(OperationalError):
+            try:
                 if _acquired(lead):
                     return take_over()
+            except Exception as error:
+                log.warning("Could not take over the rounds yet: %s", error)
         return None
 
     with ExitStack() as duties:

@@ -47,8 +47,10 @@ def main() -> None:
     )
     for dtype in (torch.float32, torch.bfloat16, torch.int8):
         most = limit(dtype)
-        allowed = f"{most / serving:.0f} served or {most / training:.0f} trained on"
-        print(f"{dtype}: {most / 1e9:.0f} G operations/s, enough for {allowed}")
+        trained = f" or {most / training:.0f} trained on" if dtype.is_floating_point else ""
+        print(
+            f"{dtype}: {most / 1e9:.0f} G operations/s: {most / serving:.0f} films served{trained}"
+        )
 
 
 if __name__ == "__main__":

@@ -30,9 +30,14 @@ def main() -> None:
     with node.transaction() as session:
         version = registry.require_served(session)
 
+    if networks.quick(node, version) is None:
+        parser.exit(1, "This machine serves in fp32, so there is nothing to compare.\n")
     with mock.patch.object(networks, "exact", wraps=networks.exact) as exact:
         served = [outcome(node, version, file) for file in files]
-    with mock.patch("ml.hardware.is_quick_in_8_bits", return_value=False):
+    with (
+        mock.patch("ml.hardware.is_quick_in_8_bits", return_value=False),
+        mock.patch("ml.film.USUAL_SIDE", 10**6),  # Resized in one plain step.
+    ):
         plain = [outcome(node, version, file) for file in files]
     pairs = list(zip(served, plain, strict=True))
     scored = [(a, b) for a, b in pairs if isinstance(a, float) and isinstance(b, float)]
@@ -40,7 +45,7 @@ def main() -> None:
     labels = sum((a >= version.threshold) != (b >= version.threshold) for a, b in scored)
     print(f"Of {len(files)} films, {labels} labels and {refusals} refusals differ")
     print(f"The largest difference in probability is {max(abs(a - b) for a, b in scored):.4f}")
-    print(f"{exact.call_count} were close enough calls to be scored again in fp32")
+    print(f"{exact.call_count} were scored again in fp32: the first ones, and the close calls")
 
 
 if __name__ == "__main__":

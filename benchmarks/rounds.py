@@ -33,8 +33,6 @@ def time_rounds(kermany: Path, folder: Path) -> None:
     """Ours still train a step and score 20 films at 64 px, and that time is not subtracted."""
     with federation(folder / "ours", shares(kermany, MIN_PATIENTS), counted=False) as ours:
         reports = ours.run(rounds=9, patience=9, input_size=64, frozen_stages=0)
-    if any({len(report.updates), len(report.by_site)} != {SITES} for report in reports):
-        raise RuntimeError("A site dropped out.")
     seconds = [
         (each.ended_at - each.opened_at).total_seconds() for each in reports if each.ended_at
     ]
@@ -47,7 +45,10 @@ def time_rounds(kermany: Path, folder: Path) -> None:
 
 
 def count_bytes(kermany: Path, folder: Path) -> None:
-    """All of the traffic. Flower does not validate here, which would add a download."""
+    """All the traffic of a run from the shipped weights, which our sites hold already.
+
+    Flower does not validate here, which would add a download.
+    """
     rounds = 2
     with federation(folder / "ours", shares(kermany, 160), counted=True) as ours:
         ours.counter.take()

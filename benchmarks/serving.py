@@ -15,7 +15,7 @@ from benchmarks.rig import load, servers
 from benchmarks.rig.load import Results, Target
 
 PEER = Path(__file__).parent / "peers" / "litserve_server.py"
-CORES = os.cpu_count() or 1
+CORES = len(os.sched_getaffinity(0))
 PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]
 """Workers, which share out the cores, and the largest batch."""
 LAPS, SECONDS = 5, 4

@@ -26,7 +26,8 @@ def overload(served: Served, target: Target, _originals: Path) -> None:
         results = flood.result()
         offered = results.statuses.total() / results.seconds
         print(
-            f"{offered:.0f} requests/s: {dict(results.statuses)}, "
+            f"{offered:.0f} requests/s, {offered / capacity:.1f} times that: "
+            f"{dict(results.statuses)}, "
             f"{results.told_to_retry} with Retry-After; {results.rate:.0f} served a second; "
             f"peak {peak:.0f} MB"
         )

@@ -1,8 +1,9 @@
-"""Local training at 224 px against the usual loop, in images a second, with loading counted.
+"""Local training at 224 px against the usual loop, in images a second.
 
 python -m benchmarks.training KERMANY
 
-Both train every layer of the same network with AdamW, in batches of 16, on crops of the same size.
+Both train every layer of the same network with AdamW, in batches of 16, on crops of 196 px.
+The usual loop decodes each epoch, with or without workers. Ours decodes once, into its cache.
 """
 
 import argparse
@@ -31,7 +32,7 @@ SIZE, IMAGES, LAPS = 224, 320, 3
 PLAN = training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4)
 
 
-def usual_epoch(folder: Path) -> Callable[[], object]:
+def usual_epoch(folder: Path, workers: int) -> Callable[[], object]:
     transform = transforms.Compose(
         [
             transforms.Grayscale(),
@@ -43,7 +44,13 @@ def usual_epoch(folder: Path) -> Callable[[], object]:
         ]
     )
     device = Hardware.best().device
-    loader = DataLoader(ImageFolder(folder, transform), PLAN.batch_size, shuffle=True)
+    loader = DataLoader(
+        ImageFolder(folder, transform),
+        PLAN.batch_size,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+    )
     network = SEResNet18().to(device).train()
     optimizer = torch.optim.AdamW(network.parameters(), PLAN.learning_rate)
 
@@ -73,8 +80,9 @@ def main() -> None:
         folder = servers.link_share([each.path for each in examples], Path(scratch, "films"))
         dataset = Dataset(examples, SIZE, Path(scratch, "cache"))
         frozen = replace(PLAN, frozen_stages=1)
+        usual = max((usual_epoch(folder, workers) for workers in (0, 2)), key=rate)
         epochs = {
-            "the usual loop": usual_epoch(folder),
+            "the usual loop": usual,
             "pneumofed": lambda: training.train(start, dataset, PLAN, hardware),
             "pneumofed, first stage frozen": lambda: training.train(
                 start, dataset, frozen, hardware

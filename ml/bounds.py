@@ -36,9 +36,9 @@ def shares(examples: Sequence[int], norms: Sequence[float], bounded: bool = True
     if not bounded:
         return [Share(count / sum(examples), 1.0) for count in examples]
     sites = range(len(examples))
-    telling = [
-        site for site in sites if examples[site] >= TELLING_EXAMPLES and norms[site]
-    ] or sites
+    telling = [site for site in sites if examples[site] >= TELLING_EXAMPLES and norms[site]]
+    if 2 * len(telling) < len(sites):  # Or else a minority would set its own bounds.
+        telling = list(sites)
 
     # Of two sites neither is the median, so there the smaller and the steadier one set the bounds.
     usual = [examples[site] for site in telling]

@@ -52,10 +52,9 @@ CPU = Hardware(torch.device("cpu"))
 
 @functools.cache
 def is_quick_in_8_bits() -> bool:
-    """Without VNNI, sums of 8-bit products can overflow. A GPU is quicker still, and exact."""
+    """Without VNNI, sums of 8-bit products can overflow."""
     features = torch.cpu.get_capabilities()
-    has_vnni = features.get("avx512_vnni") or features.get("avx_vnni")
-    return bool(has_vnni) and not torch.cuda.is_available()
+    return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Scorer:
     def __init__(
         self, weights: Weights, hardware: Hardware = CPU, architecture: Architecture = SEResNet18
     ) -> None:
+        torch.backends.cudnn.allow_tf32 = False  # A GPU would otherwise round to 10 bits.
         self._network = hardware.network(weights, architecture).eval()
         self._device = hardware.device
 

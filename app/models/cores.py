@@ -16,7 +16,7 @@ FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
 
 _places = threading.BoundedSemaphore(FILMS_AT_ONCE)
 _holders: set[int] = set()
-_helpers = ThreadPoolExecutor(2)
+_helpers = ThreadPoolExecutor(3)
 
 
 @contextmanager

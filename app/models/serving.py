@@ -1,5 +1,7 @@
 """Answering with a model version: by the quick networks where that is safe, and else exactly."""
 
+import logging
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -15,17 +17,23 @@ from ml.film import Film
 from ml.imaging import Pixels
 from ml.scope import Point, Scope
 
+log = logging.getLogger(__name__)
+
 LOG_ODDS_DOUBT = 0.5
 DISTANCE_DOUBT = 1.0
 """What the quick networks may be off by. On validation films it was at most 0.2 and 0.65."""
 PROBABILITY_TOLERANCE = 0.03
+PROVING_FILMS = 20
+
+_agreements = Counter[str]()
+_distrusted: set[str] = set()
 
 
 def probability(
     node: Node, version: ModelVersion, film: Film, age_years: float | None = None
 ) -> float:
     """Of pneumonia. Raises for an image that the version cannot judge."""
-    film.check_plausible()
+    film.check_plausible()  # A blank film must not count against the quick network.
     in_scope = cores.beside(_check_scope, node, version, film, age_years)
     log_odds = _log_odds(node, version, imaging.network_input(film, version.input_size))
     in_scope.result()
@@ -33,11 +41,19 @@ def probability(
 
 
 def _log_odds(node: Node, version: ModelVersion, pixels: Pixels) -> float:
-    if quick := networks.quick(node, version):
-        normal, pneumonia = quick(pixels).tolist()
-        if _is_beyond_doubt(pneumonia - normal, version.calibration):
-            return float(pneumonia - normal)
-    return networks.exact(node, version).film_log_odds(pixels)
+    """A version's first films, and every close call, are scored both ways and compared."""
+    estimate = None
+    if version.id not in _distrusted and (quick := networks.quick(node, version)):
+        estimate = float(np.diff(quick(pixels))[0])
+        is_proven = _agreements[version.id] >= PROVING_FILMS
+        if is_proven and _is_beyond_doubt(estimate, version.calibration):
+            return estimate
+    exact = networks.exact(node, version).film_log_odds(pixels)
+    if estimate is not None and not abs(estimate - exact) <= LOG_ODDS_DOUBT:
+        log.warning("Version %s is too far off in 8 bits, and is now served in fp32", version.id)
+        _distrusted.add(version.id)
+    _agreements[version.id] += 1
+    return exact
 
 
 def _is_beyond_doubt(log_odds: float, calibration: Calibration) -> bool:
@@ -76,7 +92,7 @@ def frontal_chest(node: Node, film: Film, scope: Scope | None = None) -> Point |
     if quick := networks.quick_guard():
         with suppress(refusals.NotFrontalChest):
             point = quick(pixels)
-            checker.check_frontal(point, DISTANCE_DOUBT)
+            checker.check_frontal(point, 2 * DISTANCE_DOUBT)
             if scope is None or scope.covers_film(point, DISTANCE_DOUBT):
                 return point
     [point] = checker.points(batch_of(pixels))

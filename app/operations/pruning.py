@@ -19,13 +19,14 @@ from app.node import Node
 from app.node_state import lock_node, node_state
 from app.site import participation
 from app.studies.tables import Prediction
+from ml.files import write_atomically
 
 KEPT_SERVED = 4
 """To roll back to, besides the first that the node served."""
 KEPT_NEWEST = 3
 """Of all the weights, served or not: to start a run from, or to add the next step to."""
 KEPT_STATISTICS = 200
-ABANDONED_SECONDS = 3600
+ABANDONED_SECONDS = 600
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
@@ -39,6 +40,8 @@ def discard_spent_updates(session: Session, node: Node) -> None:
 
 
 def prune(node: Node) -> None:
+    if not _owns_home(node):
+        return
     with node.transaction() as session:
         lock_node(session)
         held = _newest_first(node.weights.files())
@@ -49,13 +52,24 @@ def prune(node: Node) -> None:
             shutil.rmtree(node.work, ignore_errors=True)
     _delete(_newest_first(node.steps.files())[KEPT_NEWEST:])
     _delete(_newest_first(node.statistics.glob("*"))[KEPT_STATISTICS:])
-    # What a process was writing when it was killed.
-    parts = "weights/*/*.part", "steps/*/*.part", "images/incoming/*.part"
-    for part in (file for pattern in parts for file in node.home.glob(pattern)):
-        with suppress(FileNotFoundError):
-            if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
-                part.unlink()
     queue.forget_delivered(node)
+
+
+def discard_abandoned_parts(node: Node) -> None:
+    """What a process was writing when it was killed. It may be part of a film."""
+    for folder in (node.images.folder, node.weights.folder, node.steps.folder, node.cache):
+        for part in folder.rglob("*.part"):
+            with suppress(FileNotFoundError):
+                if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
+                    part.unlink()
+
+
+def _owns_home(node: Node) -> bool:
+    """Pointed at another database by mistake, a node would find every file unneeded."""
+    owner = node.home / "node-id"
+    if not owner.exists():
+        write_atomically(owner, node.id.encode())
+    return owner.read_text() == node.id
 
 
 def _needed_weights(session: Session) -> set[str | None]:

@@ -9,7 +9,7 @@ from app.problems import Problem
 from app.studies import reading
 from app.studies.parameters import ImageFile, Patient, path_of
 from app.studies.schemas import Answer, BatchItem
-from app.web.admission import Admission
+from app.web.admission import OVERLOADED, Admission
 from app.web.dependencies import TheCaller, ThisNode
 from app.web.errors import ProblemDocument, documented
 from app.web.guards import api_router, readers
@@ -39,7 +39,7 @@ async def _read(*arguments: Any) -> Answer:
         unreadable=(422, "The file is empty."),
         out_of_scope=(422, "Not a frontal chest X-ray. The image is blank."),
         no_model=(503, "No model has passed validation on this node yet."),
-        overloaded=(503, "The node has more films than it can read now. Try again shortly."),
+        overloaded=(503, OVERLOADED),
     ),
 )
 async def predict(

@@ -40,9 +40,9 @@ def predict(
         version = registry.require_served(session)
     with cores.holding_a_film():
         content = imaging.read_within_limit(file)
+        film = imaging.decode(content)
         aside = cores.beside(node.images.set_aside, content)
         try:
-            film = imaging.decode(content)
             arrival = cores.beside(Arrival, content, film, path, patient)
             prediction = _score(node, version, film, age_years)
             prediction.requested_by = requested_by

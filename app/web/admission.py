@@ -2,6 +2,8 @@
 
 from app.problems import Problem
 
+OVERLOADED = "The node has more films than it can read now. Try again shortly."
+
 
 class Admission:
     """Counts the requests inside. It is entered only on the event loop, and so needs no lock."""
@@ -11,8 +13,7 @@ class Admission:
 
     def __enter__(self) -> None:
         if self._inside >= self._most:
-            detail = "The node has more films than it can read now. Try again shortly."
-            raise Problem(503, "overloaded", detail, {"Retry-After": "1"})
+            raise Problem(503, "overloaded", OVERLOADED, {"Retry-After": "1"})
         self._inside += 1
 
     def __exit__(self, *_: object) -> None:

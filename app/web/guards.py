@@ -4,6 +4,7 @@ Every router is built here with a guard, so no route is open by omission. The gu
 the body is read, where a FastAPI dependency would first let a stranger upload 100 MB.
 """
 
+import asyncio
 import hmac
 from collections.abc import Callable, Coroutine
 from contextlib import nullcontext
@@ -31,6 +32,7 @@ Guard = Callable[[Request], None]
 
 SMALL_BODY = 64_000
 """The limit for forms and messages, and the allowance for the form around a file."""
+STALLED_SECONDS = 60
 _SAFE_METHODS = ("GET", "HEAD")
 _BEARER = HTTPBearer(auto_error=False, description="An API token, or a site's credential.")
 
@@ -167,7 +169,11 @@ def _limited(request: Request, max_file_bytes: int) -> Request:
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
+        try:
+            async with asyncio.timeout(STALLED_SECONDS):
+                message = await request.receive()
+        except TimeoutError:  # Or a stalled upload would keep its place in the queue for good.
+            raise HTTPException(408, "The upload stalled.") from None
         received += len(message.get("body", b""))
         check(received)
         return message

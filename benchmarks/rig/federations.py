@@ -22,7 +22,13 @@ class Federation:
         run_id = self.hub.admin.post("/api/runs", json=recipe).raise_for_status().json()["run_id"]
         servers.wait_for(lambda: self.hub.admin.get("/api/runs").json()[-1]["ending"], pause=1)
         reports = map(RoundReport.model_validate, self.hub.admin.get("/api/rounds").json())
-        return [report for report in reports if report.run_id == run_id]
+        own = [report for report in reports if report.run_id == run_id]
+        sites = len(self.hub.admin.get("/api/sites").json())
+        if [(len(each.updates), len(each.by_site)) for each in own] != [(sites, sites)] * recipe[
+            "rounds"
+        ]:
+            raise RuntimeError("A site or a round dropped out.")
+        return own
 
 
 @contextmanager

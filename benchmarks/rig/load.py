@@ -60,7 +60,7 @@ class Target:
         return asyncio.run(self._load(clients, seconds, rate=None))
 
     def at_rate(self, rate: float, seconds: float, clients: int = 400) -> Results:
-        """Films arrive at this rate, whatever the answers."""
+        """Films arrive at this rate, as long as one of the clients is free to send."""
         return asyncio.run(self._load(clients, seconds, rate))
 
     async def _load(self, clients: int, seconds: float, rate: float | None) -> Results:

@@ -1,5 +1,7 @@
 """When the quick networks' word is taken, and what a node does with more films than it can read."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,6 +15,21 @@ from ml.refusals import OutOfScope
 from tests.support import films
 from tests.support.nodes import client_of, predict, problem_of
 from tests.support.services import wait_for
+
+
+@pytest.fixture(autouse=True)
+def _with_nothing_proven(monkeypatch):
+    monkeypatch.setattr(serving, "_agreements", Counter())
+    monkeypatch.setattr(serving, "_distrusted", set())
+
+
+def test_a_version_that_is_far_off_in_8_bits_is_served_in_fp32(serving_node, monkeypatch):
+    monkeypatch.setattr(serving, "PROVING_FILMS", 1)
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: np.array([0, -40]))
+    client = client_of(serving_node, "radiologist")
+    first, second = (predict(client, films.film()).json()["probability"] for _ in "12")
+
+    assert first == second > 1e-9
 
 
 @given(
@@ -30,6 +47,7 @@ def test_a_quick_score_stands_only_where_its_error_cannot_matter(calibration, qu
 def test_a_close_call_is_decided_in_fp32(serving_node, monkeypatch, offset, is_rescored):
     with serving_node.transaction() as session:
         version = registry.require_served(session)
+    monkeypatch.setattr(serving, "PROVING_FILMS", 0)
     logits = np.array([0, version.calibration.cut + offset])
     monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: logits)
     film = imaging.decode(films.film())
@@ -52,6 +70,7 @@ def test_real_films_get_what_fp32_gives_them(make_node, real_images, monkeypatch
         except OutOfScope as refusal:
             return str(refusal)
 
+    monkeypatch.setattr(serving, "PROVING_FILMS", 0)
     served = list(map(outcome, files))
     monkeypatch.setattr("ml.hardware.is_quick_in_8_bits", lambda: False)
     assert served == [pytest.approx(outcome(file), abs=0.03) for file in files]

@@ -177,3 +177,23 @@ def test_pruning_bounds_the_weights_but_keeps_what_is_needed(serving_node, monke
     assert [digest in node.weights for digest in unserved] == [False, False, False, True]
     assert problem_of(admin.put("/api/pin", json={"version": versions[0]})) == (409, "no_weights")
     assert admin.get(f"/api/models/{versions[0]}").status_code == 200
+
+
+def test_a_node_on_another_database_prunes_nothing_in_the_home(make_node, new_postgres_database):
+    node = make_node()
+    pruning.prune(node)
+    digests = [node.weights.add(bytes([n])) for n in range(6)]
+    pruning.prune(make_node(database_url=new_postgres_database()))
+
+    assert all(digest in node.weights for digest in digests)
+
+
+def test_half_written_films_are_swept_once_they_are_old(node):
+    old, fresh = node.images.folder / "ab" / "old.part", node.image_cache / "fresh.part"
+    for part in (old, fresh):
+        part.parent.mkdir(parents=True)
+        part.touch()
+    os.utime(old, (0, 0))
+    pruning.discard_abandoned_parts(node)
+
+    assert (old.exists(), fresh.exists()) == (False, True)

@@ -27,7 +27,8 @@ from tests.support import films
 from tests.support.nodes import LiveNode, import_folder, serve_a_useless_model
 from tests.support.services import Postgres, Redis, free_port, wait_for
 
-EMBEDDED, SERVERS = BACKENDS = "SQLite", "PostgreSQL and Redis"
+SERVERS = "PostgreSQL and Redis"
+BACKENDS = "SQLite", SERVERS
 RECIPE = {
     "start": "scratch",
     "input_size": 64,

@@ -61,6 +61,7 @@ def test_a_larger_count_buys_no_longer_delta_and_a_tiny_site_holds_nobody_back()
 
     assert (boasting.weight, boasting.scale) == pytest.approx((1 / 3, 3 * 2**0.5 / 100))
     assert bounds.shares([300, 10**7], [1, 1]) == [bounds.Share(0.2, 1), bounds.Share(0.8, 1)]
+    assert bounds.shares([60] * 4 + [10_000], [1] * 4 + [100])[-1].scale < 0.05
     assert bounds.shares([3000, 20], [1, 0.001])[0].scale == 1
     assert bounds.shares([3000, 3000], [1, 0])[0].scale == 1
 
