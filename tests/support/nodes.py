@@ -16,6 +16,7 @@ from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from app.models import registry
 from app.models.version import ModelVersion
 from app.node import Node
+from app.node_state import lock_node
 from app.settings import Settings
 from app.web.application import create_app
 from ml import initial_weights, weights
@@ -63,6 +64,7 @@ def serve_a_useless_model(node):
         scope=Scope([], []),
     )
     with node.transaction() as session:
+        lock_node(session)
         registry.promote(session, version)
         registry.serve(session, version, "A test wants one.")
     return version.id
