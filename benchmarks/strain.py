@@ -24,7 +24,7 @@ def overload(served: Served, target: Target, _originals: Path) -> None:
             while wait([flood], timeout=0.2).not_done:
                 peak = max(peak, served.megabytes())
         results = flood.result()
-        offered = results.statuses.total() / results.seconds
+        offered = results.statuses.total() / results.last_sent
         print(
             f"{offered:.0f} requests/s, {offered / capacity:.1f} times that: "
             f"{dict(results.statuses)}, "

@@ -39,6 +39,8 @@ class Results:
     """Of the answers with status 200."""
     statuses: Counter[int] = field(default_factory=Counter)
     told_to_retry: int = 0
+    last_sent: float = 0
+    """Seconds from the start."""
 
     @property
     def rate(self) -> float:
@@ -73,6 +75,7 @@ class Target:
                     await asyncio.sleep(began + next(turns) / rate - time.perf_counter())
                 request = self._request()
                 sent = time.perf_counter()
+                results.last_sent = sent - began
                 writer.write(request)
                 await writer.drain()
                 head = await reader.readuntil(b"\r\n\r\n")
