@@ -32,9 +32,9 @@ def run(grid: Any, context: Any) -> None:
     config, ends = context.run_config, []
     stored = np.load(Path(config["folder"], "tensors.npz"))
     start = ArrayRecord({name: Array(stored[name]) for name in stored})
-    strategy = FedAvg(
-        fraction_evaluate=float(config["validate"]), min_available_nodes=config["sites"]
-    )
+    everyone = ("min_available_nodes", "min_train_nodes", "min_evaluate_nodes")
+    needed = dict.fromkeys(everyone, config["sites"])  # Or it starts with whoever has connected.
+    strategy = FedAvg(fraction_evaluate=float(config["validate"]), **needed)
     result = strategy.start(
         grid, start, config["rounds"], evaluate_fn=lambda *_: ends.append(time.time())
     )
