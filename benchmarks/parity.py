@@ -32,10 +32,10 @@ def main() -> None:
 
     if networks.quick(node, version) is None:
         parser.exit(1, "This machine serves in fp32, so there is nothing to compare.\n")
-    with mock.patch.object(networks, "exact", wraps=networks.exact) as exact:
+    with mock.patch.object(networks, "exact_log_odds", wraps=networks.exact_log_odds) as exact:
         served = [outcome(node, version, file) for file in files]
     with (
-        mock.patch("ml.hardware.is_quick_in_8_bits", return_value=False),
+        mock.patch("ml.hardware.has_openvino", return_value=False),
         mock.patch("ml.film.USUAL_SIDE", 10**6),  # Resized in one plain step.
     ):
         plain = [outcome(node, version, file) for file in files]

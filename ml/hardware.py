@@ -1,7 +1,7 @@
 """Where and in which precision this machine trains and serves."""
 
-import functools
 import os
+import platform
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +50,9 @@ class Hardware:
 CPU = Hardware(torch.device("cpu"))
 
 
-@functools.cache
-def is_quick_in_8_bits() -> bool:
-    """Without VNNI, sums of 8-bit products can overflow."""
-    features = torch.cpu.get_capabilities()
-    return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
+def has_openvino() -> bool:
+    """It is installed on x86 alone."""
+    return platform.machine() in ("x86_64", "AMD64")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""The two networks as OpenVINO graphs with 8-bit convolutions, for one film at a time.
+"""The two networks as OpenVINO graphs, for one film at a time.
 
-They are about three times as fast as PyTorch, and slightly off. So `app.models.serving` takes their
-word only where a small error cannot matter. Each image sets its own 8-bit ranges, so nothing is
-ever clipped, and a new version needs no calibration images.
+With 8-bit convolutions they are about three times as fast as PyTorch, and slightly off. So
+`app.models.serving` takes their word only where a small error cannot matter. Each image sets its
+own 8-bit ranges, so no activation is clipped, and a new version needs no calibration images.
+
+Without VNNI a processor adds pairs of products in 16 bits, which can saturate. With such wide
+ranges that is rare, and it costs less accuracy than 7-bit weights would.
 """
 
 import math
@@ -47,25 +50,24 @@ class QuickNetwork:
                 request = self._idle.pop()
             except IndexError:
                 request = self._copy()
-            levels = request.get_input_tensor().data.reshape(-1)
-            levels[:] = pixels.reshape(-1)
-            levels -= levels.mean()  # As `standardise` does.
-            levels /= max(math.sqrt(np.square(levels).sum() / (levels.size - 1)), 255e-6)
-            answer = np.asarray(request.infer()[0][0])
+            request.get_input_tensor().data[0, 0] = pixels
+            request.infer(share_outputs=True)
+            answer = np.array(request.get_output_tensor().data[0])
             self._idle.append(request)
         return answer
 
 
-def classifier(weights: Weights, size: int) -> QuickNetwork:
-    """Gives the two logits, as `SEResNet18` does."""
-    graph = _Graph(weights, size)
-    features = op.reduce_mean(graph.stages(4), _PLANE, keep_dims=True)
-    return QuickNetwork(graph.image, op.reshape(graph.linear(features, "fc"), [1, 2], False))
+def classifier(weights: Weights, size: int, in_8_bits: bool = True) -> QuickNetwork:
+    """Gives the log-odds, as `Scorer` does."""
+    graph = _Graph(weights, size, in_8_bits)
+    logits = graph.linear(op.reduce_mean(graph.stages(4), _PLANE, keep_dims=True), "fc")
+    normal, pneumonia = op.split(logits, 1, 2).outputs()
+    return QuickNetwork(graph.image, op.subtract(pneumonia, normal))
 
 
 def guard_points(tensors: Weights, size: int) -> QuickNetwork:
     """Gives a film's point, as `Guard.points` does."""
-    graph = _Graph(tensors, size)
+    graph = _Graph(tensors, size, in_8_bits=True)
     features = graph.stages(3)
     half = [features.shape[2] // 2] * 2
     quadrants = opset1.avg_pool(features, half, [0, 0], [0, 0], half, exclude_pad=True)
@@ -84,13 +86,14 @@ class _Levels:
 class _Graph:
     """Mirrors `ml.network`. The tensors' names say which norm it has, and whether SE blocks."""
 
-    def __init__(self, tensors: Weights, size: int) -> None:
+    def __init__(self, tensors: Weights, size: int, in_8_bits: bool) -> None:
         self.tensors = {name: tensor.float().numpy() for name, tensor in tensors.items()}
-        self.image = op.parameter([1, 1, size, size], np.float32)
+        self.image = op.parameter([1, 1, size, size], np.uint8)
+        self._in_8_bits = in_8_bits
 
     def stages(self, count: int) -> Node:
-        stem = op.relu(self._normed(_Levels(self.image, _ONE), "conv1", "bn1", stride=2))
-        features = opset1.max_pool(stem, [2, 2], [1, 1], [1, 1], [3, 3])
+        stem = self._normed(_Levels(_standardised(self.image), _ONE), "conv1", "bn1", stride=2)
+        features = opset1.max_pool(op.relu(stem), [2, 2], [1, 1], [1, 1], [3, 3])
         for stage in range(1, count + 1):
             features = self._block(features, f"layer{stage}.0.", stride=1 if stage == 1 else 2)
             features = self._block(features, f"layer{stage}.1.", stride=1)
@@ -101,17 +104,21 @@ class _Graph:
         return op.add(product, _by_channel(self.tensors[f"{name}.bias"]))
 
     def _block(self, features: Node, at: str, stride: int) -> Node:
-        inputs = _in_8_bits(features)
+        inputs = self._levels(features)
         residual = op.relu(self._normed(inputs, f"{at}conv1", f"{at}bn1", stride))
-        residual = self._normed(_in_8_bits(residual), f"{at}conv2", f"{at}bn2", 1, se=f"{at}se")
+        residual = self._normed(self._levels(residual), f"{at}conv2", f"{at}bn2", 1, se=f"{at}se")
         if stride != 1:
             features = self._normed(inputs, f"{at}downsample.0", f"{at}downsample.1", stride)
         return op.relu(op.add(residual, features))
 
+    def _levels(self, features: Node) -> _Levels:
+        return _in_8_bits(features) if self._in_8_bits else _Levels(features, _ONE)
+
     def _normed(self, inputs: _Levels, conv: str, norm: str, stride: int, se: str = "") -> Node:
         """The norm and the SE gate become one scale and one shift for each channel."""
         kernels = self.tensors[f"{conv}.weight"]
-        sums = _convolution(inputs.values, _stored(kernels), stride, kernels.shape[-1])
+        stored = _stored(kernels) if self._in_8_bits else kernels
+        sums = _convolution(inputs.values, stored, stride, kernels.shape[-1])
         scale, shift = (_by_channel(self.tensors[f"{norm}.{part}"]) for part in ("weight", "bias"))
         if f"{norm}.running_var" in self.tensors:
             scale = scale / np.sqrt(_by_channel(self.tensors[f"{norm}.running_var"]) + NORM_EPSILON)
@@ -126,6 +133,15 @@ class _Graph:
                 gate = op.sigmoid(self.linear(hidden, f"{se}.expand"))
                 scale, shift = op.multiply(gate, scale), op.multiply(gate, shift)
         return op.add(op.multiply(sums, op.multiply(inputs.unit, scale)), shift)
+
+
+def _standardised(image: Node) -> Node:
+    """As `standardise` does."""
+    levels = op.convert(image, "f32")
+    centred = op.subtract(levels, op.reduce_mean(levels, _PLANE, keep_dims=True))
+    length = op.reduce_l2(centred, _PLANE, keep_dims=True)
+    deviation = op.divide(length, np.float32(math.sqrt(math.prod(image.shape) - 1)))
+    return op.divide(centred, op.maximum(deviation, np.float32(255e-6)))
 
 
 def _group_norm(

@@ -12,7 +12,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
-"""The largest takes a gigabyte to decode. One more than the cores covers waits for the disk."""
+"""The largest takes a gigabyte to decode. The spare place is for an import or a heat map."""
 
 _places = threading.BoundedSemaphore(FILMS_AT_ONCE)
 _holders: set[int] = set()
@@ -29,9 +29,13 @@ def holding_a_film() -> Iterator[None]:
             _holders.remove(threading.get_ident())
 
 
+def is_only_film() -> bool:
+    return len(_holders) <= 1
+
+
 def beside(work: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> Future[T]:
     """On another core if this is the only film. With more, the handover would only cost time."""
-    if len(_holders) <= 1:
+    if is_only_film():
         return _helpers.submit(work, *arguments, **options)
     done = Future[T]()
     try:

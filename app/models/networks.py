@@ -2,42 +2,65 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from app.blobs import BlobStore
 from app.models.version import Network
 from app.node import Node
 from ml import guard, hardware, weights
 from ml.hardware import Hardware
+from ml.imaging import Pixels
 from ml.inference import Scorer
+from ml.network import Weights
 
-if TYPE_CHECKING:  # OpenVINO is installed, and imported, only where it is of use.
+if TYPE_CHECKING:  # Not every machine has OpenVINO.
     from ml.quick import QuickNetwork
 
 # Apart, so that loading an old version for its heat map holds up few predictions.
-_loading_exact, _loading_quick = threading.Lock(), threading.Lock()
+_loading_scorer, _loading_quick = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
 class _File:
     digest: str
-    path: Path = field(compare=False)
+    store: BlobStore = field(compare=False)
+
+    def weights(self) -> Weights:
+        return weights.from_bytes(self.store.read(self.digest))
 
 
-def exact(node: Node, network: Network) -> Scorer:
-    """In fp32, as the hospitals validated it. On the GPU, if there is one."""
-    with _loading_exact:
-        return _exact(_File(network.weights, node.weights.path(network.weights)))
+def scorer(node: Node, network: Network) -> Scorer:
+    """In PyTorch, as the hospitals validated it. On the GPU, if there is one."""
+    with _loading_scorer:
+        return _scorer(_file_of(node, network))
+
+
+def exact_log_odds(node: Node, network: Network) -> Callable[[Pixels], float]:
+    """In fp32."""
+    graph = _graph_for(node, network, in_8_bits=False)
+    return (lambda pixels: graph(pixels).item()) if graph else scorer(node, network).film_log_odds
 
 
 def quick(node: Node, network: Network) -> "QuickNetwork | None":
-    if not hardware.is_quick_in_8_bits() or Hardware.best().device.type == "cuda":
+    return _graph_for(node, network, in_8_bits=True)
+
+
+def _graph_for(node: Node, network: Network, in_8_bits: bool) -> "QuickNetwork | None":
+    if not hardware.has_openvino() or _has_gpu():
         return None
     with _loading_quick:
-        return _quick(
-            _File(network.weights, node.weights.path(network.weights)), network.input_size
-        )
+        return _graph(_file_of(node, network), network.input_size, in_8_bits)
+
+
+def _file_of(node: Node, network: Network) -> _File:
+    return _File(network.weights, node.weights)
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    return Hardware.best().device.type == "cuda"
 
 
 def exact_guard() -> guard.Guard:
@@ -47,19 +70,19 @@ def exact_guard() -> guard.Guard:
 
 def quick_guard() -> "QuickNetwork | None":
     with _loading_quick:
-        return _quick_guard() if hardware.is_quick_in_8_bits() else None
+        return _quick_guard() if hardware.has_openvino() else None
 
 
 @functools.lru_cache(maxsize=3)  # The served version, and others whose heat maps are asked for.
-def _exact(file: _File) -> Scorer:
-    return Scorer(weights.from_bytes(file.path.read_bytes()), Hardware.best())
+def _scorer(file: _File) -> Scorer:
+    return Scorer(file.weights(), Hardware.best())
 
 
-@functools.lru_cache(maxsize=2)
-def _quick(file: _File, size: int) -> "QuickNetwork":
+@functools.lru_cache(maxsize=4)  # Both precisions of the served version, and of the one before.
+def _graph(file: _File, size: int, in_8_bits: bool) -> "QuickNetwork":
     from ml.quick import classifier
 
-    return classifier(weights.from_bytes(file.path.read_bytes()), size)
+    return classifier(file.weights(), size, in_8_bits)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import suppress
 
 import numpy as np
@@ -33,27 +34,31 @@ def probability(
     node: Node, version: ModelVersion, film: Film, age_years: float | None = None
 ) -> float:
     """Of pneumonia. Raises for an image that the version cannot judge."""
-    film.check_plausible()  # A blank film must not count against the quick network.
     in_scope = cores.beside(_check_scope, node, version, film, age_years)
-    log_odds = _log_odds(node, version, imaging.network_input(film, version.input_size))
-    in_scope.result()
+    log_odds = _log_odds(node, version, imaging.network_input(film, version.input_size), in_scope)
     return float(version.calibration.probability(log_odds))
 
 
-def _log_odds(node: Node, version: ModelVersion, pixels: Pixels) -> float:
-    """A version's first films, and every close call, are scored both ways and compared."""
-    estimate = None
-    if version.id not in _distrusted and (quick := networks.quick(node, version)):
-        estimate = float(np.diff(quick(pixels))[0])
-        is_proven = _agreements[version.id] >= PROVING_FILMS
-        if is_proven and _is_beyond_doubt(estimate, version.calibration):
-            return estimate
-    exact = networks.exact(node, version).film_log_odds(pixels)
-    if estimate is not None and not abs(estimate - exact) <= LOG_ODDS_DOUBT:
+def _log_odds(node: Node, version: ModelVersion, pixels: Pixels, in_scope: Future[None]) -> float:
+    """A version's first films, and every close call, are scored both ways and compared.
+
+    Which score is given depends on the film alone, so that sending it again gives the same answer.
+    """
+    quick = None if version.id in _distrusted else networks.quick(node, version)
+    estimate = float(quick(pixels).item()) if quick else None
+    in_scope.result()  # A refused picture must not count against the quick network.
+    if estimate is None:
+        return networks.exact_log_odds(node, version)(pixels)
+    stands = _is_beyond_doubt(estimate, version.calibration)
+    if stands and _agreements[version.id] >= PROVING_FILMS:
+        return estimate
+    exact = networks.exact_log_odds(node, version)(pixels)
+    if not abs(estimate - exact) <= LOG_ODDS_DOUBT:
         log.warning("Version %s is too far off in 8 bits, and is now served in fp32", version.id)
         _distrusted.add(version.id)
+        return exact
     _agreements[version.id] += 1
-    return exact
+    return estimate if stands else exact
 
 
 def _is_beyond_doubt(log_odds: float, calibration: Calibration) -> bool:
@@ -105,7 +110,7 @@ def warm_up(node: Node) -> None:
     with node.transaction() as session:
         version = registry.served(session)
     if version:
-        networks.exact(node, version)
+        networks.exact_log_odds(node, version)
         networks.quick(node, version)
     if node.settings.scope_check:
         networks.exact_guard()

@@ -64,7 +64,7 @@ def _scoring_version(session: Session, study: Study) -> ModelVersion:
 
 def _log_odds(node: Node, version: ModelVersion, film: Film) -> np.ndarray:
     pixels = imaging.network_input(film, version.input_size)
-    return version.calibration.log_odds(networks.exact(node, version).log_odds_by_place(pixels))
+    return version.calibration.log_odds(networks.scorer(node, version).log_odds_by_place(pixels))
 
 
 def _film(node: Node, study: Study) -> Film:

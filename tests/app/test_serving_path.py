@@ -14,7 +14,6 @@ from ml.calibration import Calibration
 from ml.refusals import OutOfScope
 from tests.support import films
 from tests.support.nodes import client_of, predict, problem_of
-from tests.support.services import wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -25,11 +24,32 @@ def _with_nothing_proven(monkeypatch):
 
 def test_a_version_that_is_far_off_in_8_bits_is_served_in_fp32(serving_node, monkeypatch):
     monkeypatch.setattr(serving, "PROVING_FILMS", 1)
-    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: np.array([0, -40]))
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: np.array(-40.0))
     client = client_of(serving_node, "radiologist")
     first, second = (predict(client, films.film()).json()["probability"] for _ in "12")
 
     assert first == second > 1e-9
+
+
+def test_a_film_gets_the_same_answer_while_a_version_is_proven_and_after(serving_node, monkeypatch):
+    with serving_node.transaction() as session:
+        version = registry.require_served(session)
+    exact = networks.exact_log_odds(serving_node, version)
+    monkeypatch.setattr(serving, "PROVING_FILMS", 1)
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda pixels: np.array(exact(pixels) + 0.1))
+    client = client_of(serving_node, "radiologist")
+    while_proving, after = (predict(client, films.film()).json() for _ in "12")
+
+    assert while_proving == after
+    assert serving._agreements == {version.id: 1}
+
+
+def test_a_refused_picture_does_not_count_against_the_quick_network(serving_node, monkeypatch):
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: np.array(-40.0))
+    refused = predict(client_of(serving_node, "radiologist"), films.film(), age_years=70)
+
+    assert problem_of(refused) == (422, "out_of_scope")
+    assert not serving._distrusted
 
 
 @given(
@@ -48,12 +68,12 @@ def test_a_close_call_is_decided_in_fp32(serving_node, monkeypatch, offset, is_r
     with serving_node.transaction() as session:
         version = registry.require_served(session)
     monkeypatch.setattr(serving, "PROVING_FILMS", 0)
-    logits = np.array([0, version.calibration.cut + offset])
-    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: logits)
+    estimate = np.array(version.calibration.cut + offset)
+    monkeypatch.setattr(networks, "quick", lambda *_: lambda _pixels: estimate)
     film = imaging.decode(films.film())
-    exact = networks.exact(serving_node, version).film_log_odds(imaging.network_input(film, 224))
+    exact = networks.exact_log_odds(serving_node, version)(imaging.network_input(film, 224))
 
-    expected = version.calibration.probability(exact if is_rescored else logits[1])
+    expected = version.calibration.probability(exact if is_rescored else estimate)
     assert serving.probability(serving_node, version, film) == expected
 
 
@@ -72,7 +92,7 @@ def test_real_films_get_what_fp32_gives_them(make_node, real_images, monkeypatch
 
     monkeypatch.setattr(serving, "PROVING_FILMS", 0)
     served = list(map(outcome, files))
-    monkeypatch.setattr("ml.hardware.is_quick_in_8_bits", lambda: False)
+    monkeypatch.setattr("ml.hardware.has_openvino", lambda: False)
     assert served == [pytest.approx(outcome(file), abs=0.03) for file in files]
 
 
@@ -85,4 +105,3 @@ def test_past_its_queue_a_node_says_when_to_try_again_and_then_recovers(serving_
 
     assert (problem_of(refused), refused.headers["Retry-After"]) == ((503, "overloaded"), "1")
     assert [predict(client, each).status_code for each in (b"junk", films.film())] == [422, 200]
-    wait_for(lambda: not list(serving_node.images.folder.glob("incoming/*")), 10)

@@ -1,4 +1,4 @@
-"""The 8-bit graphs against the PyTorch networks that they mirror."""
+"""The OpenVINO graphs against the PyTorch networks that they mirror."""
 
 import subprocess
 import sys
@@ -13,9 +13,7 @@ from ml.inference import Scorer
 from ml.labels import Label
 from tests.support import films
 
-pytestmark = pytest.mark.skipif(
-    not hardware.is_quick_in_8_bits(), reason="The processor lacks VNNI"
-)
+pytestmark = pytest.mark.skipif(not hardware.has_openvino(), reason="OpenVINO needs x86")
 
 
 def inputs(size):
@@ -23,20 +21,22 @@ def inputs(size):
     return [imaging.network_input(film, size) for film in made]
 
 
-@pytest.mark.parametrize("size", [64, 97])
-def test_the_classifier_gives_nearly_the_same_log_odds(size):
+@pytest.mark.parametrize(
+    ("size", "in_8_bits", "tolerance"), [(64, True, 0.15), (97, True, 0.15), (97, False, 1e-3)]
+)
+def test_the_classifier_gives_nearly_the_same_log_odds(size, in_8_bits, tolerance):
     from ml import quick
 
     weights, draw = initial_weights.from_scratch(0), torch.Generator().manual_seed(0)
     for name, tensor in weights.items():  # So that no norm, gate or bias is a no-op.
         if tensor.ndim < 4:
             tensor += torch.randn(tensor.shape, generator=draw) * (0.3 if "fc" not in name else 0.1)
-    network, exact = quick.classifier(weights, size), Scorer(weights)
+    network, exact = quick.classifier(weights, size, in_8_bits), Scorer(weights)
     expected = np.array([exact.film_log_odds(pixels) for pixels in inputs(size)])
-    got = [float(np.diff(network(pixels))[0]) for pixels in inputs(size)]
+    got = [network(pixels).item() for pixels in inputs(size)]
 
     assert np.ptp(expected) > 0.5
-    assert got == pytest.approx(expected.tolist(), abs=0.15)
+    assert got == pytest.approx(expected.tolist(), abs=tolerance)
 
 
 def test_the_guard_gives_nearly_the_same_point():
