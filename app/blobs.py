@@ -3,9 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 
-from ml.files import write_atomically
+from ml.files import sync, write_part
 
 
 def digest_of(content: bytes) -> str:
@@ -20,7 +21,7 @@ class BlobStore:
         return self.path(digest).exists()
 
     def path(self, digest: str) -> Path:
-        return self.folder / digest[:2] / digest
+        return self.folder.joinpath(digest[:2], digest)
 
     def files(self) -> Iterator[Path]:
         return self.folder.glob("??/" + "?" * 64)
@@ -28,24 +29,44 @@ class BlobStore:
     def read(self, digest: str) -> bytes:
         return self.path(digest).read_bytes()
 
-    def set_aside(self, content: bytes) -> Path:
-        """Write it now, so that `add` need only rename it. The caller deletes what is left."""
-        digest = digest_of(content)
-        if digest not in self:
-            write_atomically(self._aside(digest), content)
-        return self._aside(digest)
-
-    def _aside(self, digest: str) -> Path:
-        return self.folder / "incoming" / f"{digest}.part"
-
     def add(self, content: bytes) -> str:
         digest = digest_of(content)
         if digest in self:
             os.utime(self.path(digest))  # Pruning spares the newest.
             return digest
-        self.path(digest).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            self._aside(digest).replace(self.path(digest))
-        except FileNotFoundError:
-            write_atomically(self.path(digest), content)
-        return digest
+        with closing(Incoming(self, content)) as incoming:
+            return incoming.admit()
+
+
+class Incoming:
+    """A file on its way into a store, in steps, so that the slow ones need hold no lock.
+
+    Close it to delete whatever has not been admitted.
+    """
+
+    def __init__(self, store: BlobStore, content: bytes) -> None:
+        self.digest = digest_of(content)
+        self._path = store.path(self.digest)
+        self._part: str | None = write_part(self._path.parent, content)
+        self._is_synced = False
+
+    def sync(self) -> None:
+        """Wait for the disk now, so that `admit` need not. A copy of a stored file is spared it."""
+        if self._part and not self._is_synced and not self._path.exists():
+            sync(self._part)
+            self._is_synced = True
+
+    def admit(self) -> str:
+        """Returns the digest, once the file would survive a power cut."""
+        self.sync()
+        if self._part and self._is_synced:
+            os.replace(self._part, self._path)
+            self._part = None
+            sync(self._path.parent)
+        return self.digest
+
+    def close(self) -> None:
+        if part := self._part:
+            self._part = None
+            with suppress(OSError):  # Pruning tries again.
+                os.unlink(part)

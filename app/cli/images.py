@@ -27,9 +27,8 @@ def predict(
     for root, path in with_progress(files, "Scoring"):
         try:
             with path.open("rb") as file:
-                answer = reading.predict(
-                    node, file, folders.name_within(root, path), COMMAND_LINE.name
-                )
+                upload = reading.Upload(file, folders.name_within(root, path), COMMAND_LINE.name)
+                answer = reading.predict(node, upload).result()
         except (RefusedImage, Problem, OSError) as error:
             refused += 1
             detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)

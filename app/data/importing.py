@@ -1,6 +1,7 @@
 """Adding labelled images to this hospital's data. Adding a file again changes nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import PurePath, PurePosixPath
 
 from sqlalchemy.orm import Session
@@ -32,11 +33,12 @@ def import_image(
     with cores.holding_a_film():
         try:
             content = read(path)
-            arrival = Arrival(content, imaging.decode(content), path, wanted.patient, imported=True)
-            serving.frontal_chest(node, arrival.film)
+            film = imaging.decode(content)
+            serving.frontal_chest(node, film)
         except RefusedImage as refusal:
             return skipped(path, str(refusal))
-        with node.transaction(by.actor) as session:
+        arrival = Arrival.of(node, content, film, path, wanted.patient, imported=True)
+        with closing(arrival), node.transaction(by.actor) as session:
             status, detail = _add(session, node, arrival, Verdict(wanted.label), by)
     return Outcome(path=wanted.path, status=status, detail=detail)
 
@@ -44,7 +46,7 @@ def import_image(
 def _add(
     session: Session, node: Node, arrival: Arrival, verdict: Verdict, by: Caller
 ) -> tuple[ImportStatus, str | None]:
-    study = archive.store(session, node, arrival)
+    [study] = archive.store(session, node, [arrival])
     if not study.frontal_chest:
         detail = (
             "It came before as not a frontal chest X-ray. If that was wrong, delete that study."

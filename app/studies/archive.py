@@ -1,7 +1,8 @@
 """Storing, labelling and deleting studies. Each takes the node's lock."""
 
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
 
 from sqlalchemy import bindparam, select
@@ -10,7 +11,7 @@ from sqlalchemy.orm import Session
 from app import database
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.blobs import digest_of
+from app.blobs import Incoming
 from app.fields import displayable
 from app.node import Node
 from app.node_state import take_lock
@@ -20,25 +21,44 @@ from app.studies.states import Verdict
 from app.studies.tables import Labelling, Study
 from ml import folders
 from ml.dataset import forget_cached
-from ml.film import Film
+from ml.film import Facts, Film
 from ml.patients import patient_from_file_name, patient_key
 
-_ALIKE = select(Study).filter_by(pixel_digest=bindparam("pixels")).order_by(Study.added_at)
+_ALIKE = (
+    select(Study)
+    .where(Study.pixel_digest.in_(bindparam("pixels", expanding=True)))
+    .order_by(Study.added_at)
+)
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """A decoded file, with what its sender said of it."""
+    """A file that has been decoded, with what its sender said of it. Close it when done."""
 
-    content: bytes
-    film: Film
+    file: Incoming
+    pixel_digest: str
+    facts: Facts
     path: PurePath
-    stated_patient: str | None = None
-    imported: bool = False
-    pixel_digest: str = field(init=False)
+    stated_patient: str | None
+    imported: bool
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "pixel_digest", self.film.pixel_digest())
+    @classmethod
+    def of(
+        cls,
+        node: Node,
+        content: bytes,
+        film: Film,
+        path: PurePath,
+        stated_patient: str | None,
+        imported: bool = False,
+    ) -> "Arrival":
+        """It keeps neither the content nor the film in memory."""
+        pixel_digest = film.pixel_digest()
+        file = Incoming(node.images, content)
+        return cls(file, pixel_digest, film.facts, path, stated_patient, imported)
+
+    def close(self) -> None:
+        self.file.close()
 
     @property
     def file_name(self) -> str:
@@ -46,7 +66,7 @@ class Arrival:
 
     @property
     def own_patient_id(self) -> str | None:
-        return self.film.facts.patient_id or patient_from_file_name(self.file_name)
+        return self.facts.patient_id or patient_from_file_name(self.file_name)
 
     @property
     def patient_id(self) -> str | None:
@@ -64,26 +84,32 @@ def view(session: Session, study_id: str) -> Study:
     return study
 
 
-def store(session: Session, node: Node, arrival: Arrival) -> Study:
-    """The same pixels are one study, unless they come under two patient ids."""
-    pixel_digest = arrival.pixel_digest
+def store(session: Session, node: Node, arrivals: Sequence[Arrival]) -> list[Study]:
+    """The study of each. The same pixels are one study, unless they come under two patient ids."""
+    for arrival in arrivals:
+        arrival.file.sync()
     take_lock(session)
-    alike = _with_pixels(session, pixel_digest)
+    alike: dict[str, list[Study]] = {arrival.pixel_digest: [] for arrival in arrivals}
+    for study in session.scalars(_ALIKE, {"pixels": list(alike)}):
+        alike[study.pixel_digest].append(study)
+    return [_store(session, node, each, alike[each.pixel_digest]) for each in arrivals]
+
+
+def _store(session: Session, node: Node, arrival: Arrival, alike: list[Study]) -> Study:
     study = _already_here(alike, arrival)
     if study is None:
-        digest = node.images.add(arrival.content)
-        study = Study.new(digest, pixel_digest, arrival.file_name)
+        study = Study.new(arrival.file.admit(), arrival.pixel_digest, arrival.file_name)
         session.add(study)
         alike.append(study)
     elif study.digest not in node.images:  # Lost from the disk, and mended by sending it again.
-        study.digest = node.images.add(arrival.content)
+        study.digest = arrival.file.admit()
 
     named = arrival.patient_id if study.patient is None else arrival.stated_patient
     if named and patient_key(named) != study.patient:
         cohorts.withdraw(session, study)
         study.patient_id, study.patient = named, patient_key(named)
-    study.patient_name = study.patient_name or arrival.film.facts.patient_name
-    study.taken_on = study.taken_on or arrival.film.facts.taken_on
+    study.patient_name = study.patient_name or arrival.facts.patient_name
+    study.taken_on = study.taken_on or arrival.facts.taken_on
     study.from_test_folder |= folders.is_held_out(arrival.path)
     names = [study.patient_id, study.patient_name, study.file_name, arrival.file_name]
     study.search_text = searchable("\n".join(dict.fromkeys(filter(None, names))))
@@ -95,19 +121,14 @@ def searchable(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
-def _with_pixels(session: Session, pixel_digest: str) -> list[Study]:
-    return list(session.scalars(_ALIKE, {"pixels": pixel_digest}))
-
-
 def _already_here(alike: list[Study], arrival: Arrival) -> Study | None:
     if not alike:
         return None
-    digest = digest_of(arrival.content)
     patient = arrival.patient_id and patient_key(arrival.patient_id)
     matches = [study for study in alike if study.patient == patient]
     matches += [study for study in alike if None in (patient, study.patient)]
-    same_file = [study for study in alike if study.digest == digest]
-    if arrival.film.facts.patient_id and not arrival.stated_patient:
+    same_file = [study for study in alike if study.digest == arrival.file.digest]
+    if arrival.facts.patient_id and not arrival.stated_patient:
         matches += same_file  # Its DICOM id was overruled when it first came.
     elif arrival.imported and arrival.stated_patient and arrival.own_patient_id:
         # It came under its own id, and a table overrules that now.
@@ -126,7 +147,8 @@ def _flag_twins(session: Session, alike: list[Study]) -> None:
 
 
 def twins(session: Session, study: Study) -> list[Study]:
-    return [other for other in _with_pixels(session, study.pixel_digest) if other is not study]
+    alike = session.scalars(_ALIKE, {"pixels": [study.pixel_digest]})
+    return [other for other in alike if other is not study]
 
 
 def label(

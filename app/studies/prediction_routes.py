@@ -1,13 +1,12 @@
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import File, Form, UploadFile
 
-from app.models import cores
 from app.problems import Problem
 from app.studies import reading
 from app.studies.parameters import ImageFile, Patient, path_of
+from app.studies.reading import Upload
 from app.studies.schemas import Answer, BatchItem
 from app.web.admission import OVERLOADED, Admission
 from app.web.dependencies import TheCaller, ThisNode
@@ -20,16 +19,10 @@ from ml.refusals import RefusedImage
 MAX_BATCH_FILES = 100
 MAX_BATCH_BYTES = 1_000_000_000
 
-_reading = ThreadPoolExecutor(cores.FILMS_AT_ONCE)
-"""Their own threads, so that a queue of films holds up no other route."""
 _queue = Admission(most=48 * SERVING_THREADS)
 
 single = api_router(readers, MAX_FILE_BYTES, _queue, tags=["Predictions"])
 batched = api_router(readers, MAX_BATCH_BYTES, _queue, tags=["Predictions"])
-
-
-async def _read(*arguments: Any) -> Answer:
-    return await asyncio.wrap_future(_reading.submit(reading.predict, *arguments))
 
 
 @single.post(
@@ -50,7 +43,8 @@ async def predict(
     patient: Patient = None,
 ) -> Answer:
     """Score one frontal chest X-ray, and keep it as a study."""
-    return await _read(node, file.file, path_of(file), caller.name, age_years, patient)
+    upload = Upload(file.file, path_of(file), caller.name, age_years, patient)
+    return await asyncio.wrap_future(reading.predict(node, upload))
 
 
 @batched.post("/predict/batch", response_model_exclude_none=True)
@@ -63,7 +57,8 @@ async def predict_batch(
     items = [BatchItem(file=upload.filename or "") for upload in files]
     for item, upload in zip(items, files, strict=True):
         try:
-            item.result = await _read(node, upload.file, path_of(upload), caller.name)
+            answer = reading.predict(node, Upload(upload.file, path_of(upload), caller.name))
+            item.result = await asyncio.wrap_future(answer)
         except (Problem, RefusedImage) as refusal:
             item.problem = ProblemDocument.of(Problem.of(refusal))
     return items

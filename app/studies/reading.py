@@ -1,92 +1,115 @@
-"""Answering for one X-ray."""
+"""Answering for one X-ray. A thread for each core scores films, and another keeps them."""
 
-import threading
-from concurrent.futures import Future
-from pathlib import Path, PurePath
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import BinaryIO
 
-from app.database import now
 from app.models import cores, registry, serving
 from app.models.version import ModelVersion
 from app.node import Node
 from app.problems import Problem
-from app.studies import archive, cohorts, worklist
 from app.studies.archive import Arrival
+from app.studies.keeping import Keeper, Reading, Scored
 from app.studies.schemas import Answer
-from app.studies.states import Result
-from app.studies.tables import Prediction
 from ml import imaging
 from ml.film import Film
+from ml.hardware import SERVING_THREADS
 from ml.labels import Label
-from ml.refusals import NotFrontalChest, OutOfScope
-
-_keeping = threading.Lock()
-"""Threads queue here, since SQLite would have them sleep and try again."""
+from ml.refusals import OutOfScope
 
 
-def predict(
-    node: Node,
-    file: BinaryIO,
-    path: PurePath,
-    requested_by: str,
-    age_years: float | None = None,
-    patient: str | None = None,
-) -> Answer:
+@dataclass(frozen=True)
+class Upload:
+    file: BinaryIO
+    path: PurePath
+    requested_by: str
+    age_years: float | None = None
+    patient: str | None = None
+
+
+_scoring = ThreadPoolExecutor(SERVING_THREADS)
+"""Their own threads, so that a queue of films holds up no other route."""
+_queued: set[Future[Answer]] = set()
+_keeper = Keeper(has_backlog=lambda: len(_queued) > 1)
+
+
+def predict(node: Node, upload: Upload) -> Future[Answer]:
     """Score the image with the served version, and keep both.
 
-    An image out of scope is kept too, so that it stays on the worklist; then this raises.
+    An image out of scope is kept too, so that it stays on the worklist; then the future raises.
     """
+    answer = Future[Answer]()
+    _queued.add(answer)
+    _scoring.submit(_read, node, upload, answer)
+    return answer
+
+
+def _read(node: Node, upload: Upload, answer: Future[Answer]) -> None:
+    _queued.remove(answer)
+    if not answer.set_running_or_notify_cancel():
+        return
+    try:
+        arrival, reading = _score(node, upload)
+    except Exception as error:
+        answer.set_exception(error)
+        return
+
+    def conclude(kept: Future[str]) -> None:
+        try:
+            answer.set_result(_answer(reading, study_id=kept.result()))
+        except Exception as error:
+            answer.set_exception(error)
+
+    kept = Future[str]()
+    kept.add_done_callback(conclude)
+    _keeper.keep(Scored(node, arrival, reading, kept))
+
+
+def _score(node: Node, upload: Upload) -> tuple[Arrival, Reading]:
     with node.transaction() as session:
         version = registry.require_served(session)
     with cores.holding_a_film():
-        content = imaging.read_within_limit(file)
+        content = imaging.read_within_limit(upload.file)
         film = imaging.decode(content)
-        aside = cores.beside(node.images.set_aside, content)
+        arrival = cores.beside(_arrive, node, content, film, upload)
         try:
-            arrival = cores.beside(Arrival, content, film, path, patient)
-            prediction = _score(node, version, film, age_years)
-            prediction.requested_by = requested_by
-            aside.result()
-            study_id = _keep(node, arrival.result(), prediction)
-        finally:
-            aside.add_done_callback(_discard)
-    if prediction.detail:
-        raise Problem(
-            422, OutOfScope.code, prediction.detail, reason=prediction.reason, id=study_id
-        )
+            reading = _reading(node, version, film, upload)
+        except BaseException:
+            arrival.result().close()
+            raise
+        return arrival.result(), reading
+
+
+def _arrive(node: Node, content: bytes, film: Film, upload: Upload) -> Arrival:
+    arrival = Arrival.of(node, content, film, upload.path, upload.patient)
+    if cores.is_only_film():  # Then the wait for the disk passes while the film is scored.
+        try:
+            arrival.file.sync()
+        except BaseException:
+            arrival.close()
+            raise
+    return arrival
+
+
+def _reading(node: Node, version: ModelVersion, film: Film, upload: Upload) -> Reading:
+    age = film.facts.age_years if upload.age_years is None else upload.age_years
+    asked = Reading(version.id, version.threshold, upload.requested_by, age)
+    try:
+        probability = serving.probability(node, version, film, upload.age_years)
+    except OutOfScope as refusal:
+        return replace(asked, reason=refusal.reason, detail=str(refusal))
+    label = Label.PNEUMONIA if probability >= asked.threshold else Label.NORMAL
+    return replace(asked, label=label, probability=probability)
+
+
+def _answer(reading: Reading, study_id: str) -> Answer:
+    if reading.detail:
+        raise Problem(422, OutOfScope.code, reading.detail, reason=reading.reason, id=study_id)
     return Answer(
         id=study_id,
-        label=prediction.label,
-        probability=prediction.probability,
-        threshold=version.threshold,
-        model_version=version.id,
+        label=reading.label,
+        probability=reading.probability,
+        threshold=reading.threshold,
+        model_version=reading.model_version,
     )
-
-
-def _score(node: Node, version: ModelVersion, film: Film, age_years: float | None) -> Prediction:
-    age = film.facts.age_years if age_years is None else age_years
-    prediction = Prediction(age_years=age, threshold=version.threshold, model_version=version.id)
-    try:
-        probability = prediction.probability = serving.probability(node, version, film, age_years)
-        prediction.label = Label.PNEUMONIA if probability >= version.threshold else Label.NORMAL
-    except OutOfScope as refusal:
-        prediction.reason, prediction.detail = refusal.reason, str(refusal)
-    return prediction
-
-
-def _discard(aside: Future[Path]) -> None:
-    if aside.exception() is None:
-        aside.result().unlink(missing_ok=True)
-
-
-def _keep(node: Node, arrival: Arrival, prediction: Prediction) -> str:
-    with _keeping, node.transaction() as session:
-        study = archive.store(session, node, arrival)
-        prediction.study_id, prediction.file_name = study.id, arrival.file_name
-        prediction.made_at = study.read_at = now()
-        session.add(prediction)
-        study.result = Result(prediction.label or Result.NOT_SCORED)
-        study.priority = worklist.priority(study.result, prediction.probability)
-        study.frontal_chest &= prediction.reason != NotFrontalChest.reason
-        cohorts.place(session, study)
-        return study.id
