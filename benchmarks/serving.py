@@ -11,6 +11,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
+
 from benchmarks.rig import load, servers
 from benchmarks.rig.load import Results, Target
 
@@ -21,13 +23,15 @@ PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]
 LAPS, SECONDS = 5, 4
 
 
-def litserve(workers: int, batch: int, originals: Path, folder: Path, stack: ExitStack) -> Target:
+def litserve(
+    workers: int, batch: int, originals: Path, folder: Path, stack: ExitStack
+) -> tuple[Target, psutil.Process]:
     port = servers.free_port()
     command = [sys.executable, str(PEER), *map(str, (port, workers, batch))]
     threads = {"OMP_NUM_THREADS": str(max(CORES // workers, 1))}
-    stack.enter_context(servers.running(command, folder / "litserve.log", threads))
+    process = stack.enter_context(servers.running(command, folder / "litserve.log", threads))
     servers.wait_for(lambda: servers.answers(f"http://127.0.0.1:{port}/health"), 120, 0.5)
-    return Target(port, load.films(originals))
+    return Target(port, load.films(originals)), process
 
 
 def measure(target: Target, clients: int, seconds: float = SECONDS) -> Results:
@@ -39,12 +43,18 @@ def measure(target: Target, clients: int, seconds: float = SECONDS) -> Results:
     return results
 
 
+def alone(target: Target, clients: int, other: psutil.Process) -> Results:
+    """Even with nothing to do, LitServe takes a quarter of a core, and the node a twentieth."""
+    with servers.suspended(other):
+        return measure(target, clients)
+
+
 def best_settings(originals: Path, folder: Path) -> dict[int, tuple[int, int]]:
     """For each number of clients."""
     rates: dict[int, dict[tuple[int, int], float]] = {8: {}, 1: {}}
     for setting in PEER_SETTINGS:
         with ExitStack() as stack:
-            peer = litserve(*setting, originals, folder, stack)
+            peer, _ = litserve(*setting, originals, folder, stack)
             measure(peer, 8, seconds=1)
             for clients in rates:
                 rates[clients][setting] = measure(peer, clients).rate
@@ -65,10 +75,13 @@ def main() -> None:
         sent = measure(ours, 8, seconds=1).statuses.total()
         for clients, figure, unit in ((8, "rate", "requests/s"), (1, "median_ms", "ms")):
             with ExitStack() as stack:
-                peer = litserve(*settings[clients], originals, folder, stack)
+                peer, process = litserve(*settings[clients], originals, folder, stack)
                 measure(peer, 8, seconds=1)
                 # In turns, so that a change in the machine's speed falls on both.
-                laps = [(measure(ours, clients), measure(peer, clients)) for _ in range(LAPS)]
+                laps = [
+                    (alone(ours, clients, process), alone(peer, clients, served.process))
+                    for _ in range(LAPS)
+                ]
             sent += sum(lap.statuses.total() for lap, _ in laps)
             pairs = [[getattr(each, figure) for each in lap] for lap in laps]
             mine, theirs = map(statistics.median, zip(*pairs, strict=True))

@@ -52,7 +52,9 @@ class Film:
 
     def pixel_digest(self) -> str:
         """The same for every lossless encoding of one picture."""
-        return hashlib.sha256(repr(self.picture.size).encode() + self.picture.tobytes()).hexdigest()
+        digest = hashlib.sha256(repr(self.picture.size).encode())
+        digest.update(self.picture.tobytes())
+        return digest.hexdigest()
 
     def check_plausible(self) -> None:
         """Raises where it takes no network to see that this is no frontal radiograph."""

@@ -16,7 +16,8 @@ FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
 
 _places = threading.BoundedSemaphore(FILMS_AT_ONCE)
 _holders: set[int] = set()
-_helpers = ThreadPoolExecutor(3)
+_helpers = ThreadPoolExecutor(max(SERVING_THREADS - 1, 1))
+"""With more, one would take the classifier's core."""
 
 
 @contextmanager

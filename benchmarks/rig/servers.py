@@ -67,13 +67,23 @@ def running(
         yield psutil.Process(process.pid)
     finally:
         with suppress(psutil.NoSuchProcess):
-            for member in [
-                psutil.Process(process.pid),
-                *psutil.Process(process.pid).children(True),
-            ]:
-                with suppress(psutil.NoSuchProcess):
-                    member.send_signal(signal.SIGKILL)
+            _signal_family(psutil.Process(process.pid), signal.SIGKILL)
         process.wait()
+
+
+@contextmanager
+def suspended(process: psutil.Process) -> Iterator[None]:
+    _signal_family(process, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal_family(process, signal.SIGCONT)
+
+
+def _signal_family(process: psutil.Process, number: signal.Signals) -> None:
+    for member in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            member.send_signal(number)
 
 
 @dataclass(frozen=True)
