@@ -1,5 +1,6 @@
 """SE-ResNet-18 with GroupNorm (Cao, Han and Liu, FL-SE-ResNet-GN)."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -32,7 +33,8 @@ class SqueezeExcite(nn.Module):
         self.expand = nn.Linear(channels // reduction, channels)
 
     def forward(self, features: Tensor) -> Tensor:
-        means = features.mean(dim=(2, 3))
+        # The gradient of `mean` would be a whole tensor, and not in channels-last order.
+        means = features.sum(dim=(2, 3)) / math.prod(features.shape[2:])
         gates: Tensor = self.expand(self.reduce(means).relu()).sigmoid()
         return features * gates[:, :, None, None]
 
@@ -57,7 +59,7 @@ class BasicBlock(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         residual = self.bn1(self.conv1(features)).relu_()
         residual = self.se(self.bn2(self.conv2(residual)))
-        return torch.relu_(residual + self.downsample(features))
+        return torch.relu_(residual.add_(self.downsample(features)))
 
 
 class SEResNet18(nn.Module):
@@ -95,9 +97,8 @@ class SEResNet18(nn.Module):
         return logits
 
     def _features(self, images: Tensor) -> Tensor:
-        stem = self.pool(
-            self.bn1(self.conv1(images))
-        ).relu_()  # Pooling first is the same, and faster.
+        # Pooling before the ReLU is the same, and faster.
+        stem = self.pool(self.bn1(self.conv1(images))).relu_()
         features: Tensor = self.layer4(self.layer3(self.layer2(self.layer1(stem))))
         return features
 
