@@ -36,7 +36,7 @@ PRUNING_SECONDS = 30
 
 @contextmanager
 def reconciling(node: Node) -> Iterator[None]:
-    queue, last_phase, hub_is_training = celery_app(node), None, False
+    queue, last_phase, round_is_open = celery_app(node), None, False
 
     def advance_rounds() -> float | None:
         nonlocal last_phase
@@ -59,9 +59,9 @@ def reconciling(node: Node) -> Iterator[None]:
             send(queue, job)
 
     def call_hub() -> float | None:
-        nonlocal hub_is_training
+        nonlocal round_is_open
         phase = check_in(node)
-        hub_is_training = phase is not None
+        round_is_open = phase is not None
         if phase:
             HubClient.of(node).wait_for_news(phase, node.settings.poll_seconds)
             return 0
@@ -69,7 +69,7 @@ def reconciling(node: Node) -> Iterator[None]:
 
     def adopt() -> float | None:
         is_on_trial = adoption.advance(node)
-        if not hub_is_training:  # During a run, the next version may come before any film does.
+        if not round_is_open:  # During a run, the next version may come before any film does.
             serving.warm_up(node)
         return while_working(is_on_trial)
 
@@ -81,7 +81,7 @@ def reconciling(node: Node) -> Iterator[None]:
         return PRUNING_SECONDS
 
     def sweep() -> float:
-        pruning.discard_abandoned_parts(node)
+        pruning.discard_abandoned(node)
         return pruning.ABANDONED_SECONDS
 
     stop = threading.Event()

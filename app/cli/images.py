@@ -1,6 +1,7 @@
 """The command that scores image files."""
 
 import json
+from concurrent.futures import wait
 from pathlib import Path
 from typing import Annotated
 
@@ -21,15 +22,18 @@ def predict(
     from app.node import Node
     from app.problems import Problem
     from app.studies import reading
-    from ml.refusals import RefusedImage
 
     node, files, refused = Node(), _files(paths), 0
     for root, path in with_progress(files, "Scoring"):
         try:
             with path.open("rb") as file:
                 upload = reading.Upload(file, folders.name_within(root, path), COMMAND_LINE.name)
-                answer = reading.predict(node, upload).result()
-        except (RefusedImage, Problem, OSError) as error:
+                reply = reading.predict(node, upload)
+                try:
+                    answer = reply.result()
+                finally:
+                    wait([reply])  # Or Ctrl-C could leave a film on the disk without its study.
+        except (Problem, OSError) as error:
             refused += 1
             detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             fields = {"code": getattr(error, "code", "unreadable"), "detail": detail}

@@ -11,7 +11,7 @@ from ml.hardware import SERVING_THREADS
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
+FILMS_AT_ONCE = SERVING_THREADS + 1
 """The largest takes a gigabyte to decode. The spare place is for an import or a heat map."""
 
 _places = threading.BoundedSemaphore(FILMS_AT_ONCE)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 LOG_ODDS_DOUBT = 0.5
 DISTANCE_DOUBT = 1.0
-"""What the quick networks may be off by. On validation films it was at most 0.2 and 0.65."""
+"""What the quick networks may be off by. On validation films it was at most 0.2 and 0.85."""
 PROBABILITY_TOLERANCE = 0.03
 PROVING_FILMS = 20
 

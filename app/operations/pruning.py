@@ -4,7 +4,6 @@ import re
 import shutil
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import exists, select
@@ -18,6 +17,7 @@ from app.models.tables import StoredVersion
 from app.node import Node
 from app.node_state import lock_node, node_state
 from app.site import participation
+from app.studies import strays
 from app.studies.tables import Prediction
 from ml.files import write_atomically
 
@@ -55,13 +55,19 @@ def prune(node: Node) -> None:
     queue.forget_delivered(node)
 
 
-def discard_abandoned_parts(node: Node) -> None:
-    """What a process was writing when it was killed. It may be part of a film."""
+def discard_abandoned(node: Node) -> None:
+    """What a killed process or a failed commit left behind. It may be a film, or part of one."""
     for folder in (node.images.folder, node.weights.folder, node.steps.folder, node.cache):
-        for part in folder.rglob("*.part"):
-            with suppress(FileNotFoundError):
-                if time.time() - part.stat().st_mtime > ABANDONED_SECONDS:
-                    part.unlink()
+        _delete(filter(_is_abandoned, folder.rglob("*.part")))
+    for mark in filter(_is_abandoned, node.images.folder.glob(f"*/*{strays.MARK}")):
+        strays.discard(node, mark)
+
+
+def _is_abandoned(file: Path) -> bool:
+    try:
+        return time.time() - file.stat().st_mtime > ABANDONED_SECONDS
+    except FileNotFoundError:
+        return False
 
 
 def _owns_home(node: Node) -> bool:

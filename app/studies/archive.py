@@ -16,7 +16,7 @@ from app.fields import displayable
 from app.node import Node
 from app.node_state import take_lock
 from app.problems import found
-from app.studies import cohorts
+from app.studies import cohorts, strays
 from app.studies.states import Verdict
 from app.studies.tables import Labelling, Study
 from ml import folders
@@ -98,11 +98,13 @@ def store(session: Session, node: Node, arrivals: Sequence[Arrival]) -> list[Stu
 def _store(session: Session, node: Node, arrival: Arrival, alike: list[Study]) -> Study:
     study = _already_here(alike, arrival)
     if study is None:
-        study = Study.new(arrival.file.admit(), arrival.pixel_digest, arrival.file_name)
+        digest = strays.admit(session, node, arrival.file)
+        study = Study.new(digest, arrival.pixel_digest, arrival.file_name)
         session.add(study)
         alike.append(study)
     elif study.digest not in node.images:  # Lost from the disk, and mended by sending it again.
-        study.digest = arrival.file.admit()
+        forget_cached(node.image_cache, study.digest)
+        study.digest = strays.admit(session, node, arrival.file)
 
     named = arrival.patient_id if study.patient is None else arrival.stated_patient
     if named and patient_key(named) != study.patient:

@@ -68,9 +68,11 @@ def _log_odds(node: Node, version: ModelVersion, film: Film) -> np.ndarray:
 
 
 def _film(node: Node, study: Study) -> Film:
-    if study.digest not in node.images:
-        raise Problem(404, "not_found", "The study's file is missing. Send it again to restore it.")
-    return imaging.decode(node.images.read(study.digest))
+    try:
+        return imaging.decode(node.images.read(study.digest))
+    except FileNotFoundError:
+        detail = "The study's file is missing. Send it again to restore it."
+        raise Problem(404, "not_found", detail) from None
 
 
 def _png(picture: Image.Image) -> bytes:

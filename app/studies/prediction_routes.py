@@ -14,7 +14,6 @@ from app.web.errors import ProblemDocument, documented
 from app.web.guards import api_router, readers
 from ml.film import MAX_AGE, MAX_FILE_BYTES
 from ml.hardware import SERVING_THREADS
-from ml.refusals import RefusedImage
 
 MAX_BATCH_FILES = 100
 MAX_BATCH_BYTES = 1_000_000_000
@@ -59,6 +58,6 @@ async def predict_batch(
         try:
             answer = reading.predict(node, Upload(upload.file, path_of(upload), caller.name))
             item.result = await asyncio.wrap_future(answer)
-        except (Problem, RefusedImage) as refusal:
-            item.problem = ProblemDocument.of(Problem.of(refusal))
+        except Problem as refusal:
+            item.problem = ProblemDocument.of(refusal)
     return items

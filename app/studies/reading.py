@@ -16,7 +16,7 @@ from ml import imaging
 from ml.film import Film
 from ml.hardware import SERVING_THREADS
 from ml.labels import Label
-from ml.refusals import OutOfScope
+from ml.refusals import OutOfScope, RefusedImage
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,9 @@ def _read(node: Node, upload: Upload, answer: Future[Answer]) -> None:
         return
     try:
         arrival, reading = _score(node, upload)
+    except RefusedImage as refusal:
+        answer.set_exception(Problem.of(refusal))  # Its traceback would keep the file in memory.
+        return
     except Exception as error:
         answer.set_exception(error)
         return
@@ -98,6 +101,7 @@ def _reading(node: Node, version: ModelVersion, film: Film, upload: Upload) -> R
     try:
         probability = serving.probability(node, version, film, upload.age_years)
     except OutOfScope as refusal:
+        refusal.__traceback__ = None  # It forms a cycle, which would keep the film in memory.
         return replace(asked, reason=refusal.reason, detail=str(refusal))
     label = Label.PNEUMONIA if probability >= asked.threshold else Label.NORMAL
     return replace(asked, label=label, probability=probability)

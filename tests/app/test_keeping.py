@@ -8,9 +8,10 @@ import pytest
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
-from app.blobs import BlobStore, Incoming
+from app.blobs import BlobStore, Incoming, digest_of
 from app.models import registry
-from app.studies import keeping
+from app.operations import pruning
+from app.studies import keeping, strays
 from app.studies.archive import Arrival
 from app.studies.keeping import Keeper, Reading, Scored
 from app.studies.tables import Prediction, Study
@@ -73,6 +74,21 @@ def test_a_film_that_cannot_be_kept_fails_no_other(node, keep_together):
         after: films.film(seed=3),
     }
     assert not list(node.images.folder.rglob("*.part"))
+
+
+def test_a_film_whose_commit_failed_is_swept_and_no_other(node, keep_together, monkeypatch):
+    never_marked = node.images.add(b"a film that an older copy of the database lacks")
+    keep_together({"seed": 1}, {"seed": 2, "version": "?"})
+    kept, stray = (digest_of(films.film(seed=seed)) for seed in (1, 2))
+    node.images.path(kept).with_suffix(strays.MARK).touch()  # As after a kill at the commit.
+
+    def after_sweeping():
+        pruning.discard_abandoned(node)
+        return {file.name for file in node.images.folder.glob("*/*")}
+
+    assert stray in after_sweeping()
+    monkeypatch.setattr(pruning, "ABANDONED_SECONDS", -1)
+    assert after_sweeping() == {kept, never_marked}
 
 
 def test_a_copy_is_admitted_if_its_original_is_deleted_meanwhile(tmp_path):

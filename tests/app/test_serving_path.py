@@ -1,5 +1,7 @@
 """When the quick networks' word is taken, and what a node does with more films than it can read."""
 
+import gc
+import threading
 from collections import Counter
 
 import numpy as np
@@ -94,6 +96,24 @@ def test_real_films_get_what_fp32_gives_them(make_node, real_images, monkeypatch
     served = list(map(outcome, files))
     monkeypatch.setattr("ml.hardware.has_openvino", lambda: False)
     assert served == [pytest.approx(outcome(file), abs=0.03) for file in files]
+
+
+@pytest.mark.parametrize("content", [films.film()[:-200], films.film()], ids=["damaged", "refused"])
+def test_a_refused_upload_leaves_memory_at_once(serving_node, monkeypatch, content):
+    freed = threading.Event()
+
+    class Watched(bytes):
+        def __del__(self):
+            freed.set()
+
+    monkeypatch.setattr(imaging, "read_within_limit", lambda _file: Watched(content))
+    client = client_of(serving_node, "radiologist")
+    gc.disable()  # It counts objects, not bytes, so it may not come until gigabytes wait for it.
+    try:
+        assert predict(client, content, age_years=70).status_code == 422
+        assert freed.wait(10)
+    finally:
+        gc.enable()
 
 
 def test_past_its_queue_a_node_says_when_to_try_again_and_then_recovers(serving_node, monkeypatch):

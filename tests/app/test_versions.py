@@ -194,6 +194,6 @@ def test_half_written_films_are_swept_once_they_are_old(node):
         part.parent.mkdir(parents=True)
         part.touch()
     os.utime(old, (0, 0))
-    pruning.discard_abandoned_parts(node)
+    pruning.discard_abandoned(node)
 
     assert (old.exists(), fresh.exists()) == (False, True)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from ml import guard, hardware, imaging, initial_weights
+from app.models.serving import DISTANCE_DOUBT
+from ml import folders, guard, hardware, imaging, initial_weights
 from ml.dataset import batch_of
 from ml.inference import Scorer
 from ml.labels import Label
@@ -39,13 +40,22 @@ def test_the_classifier_gives_nearly_the_same_log_odds(size, in_8_bits, toleranc
     assert got == pytest.approx(expected.tolist(), abs=tolerance)
 
 
-def test_the_guard_gives_nearly_the_same_point():
+def test_the_guards_distances_are_off_by_less_than_serving_allows_for(real_images):
     from ml import quick
 
     network = quick.guard_points(guard.shipped_tensors(), guard.INPUT_SIZE)
-    for pixels in inputs(guard.INPUT_SIZE):
-        [exact] = guard.shipped_guard().points(batch_of(pixels))
-        assert np.linalg.norm(network(pixels) - exact) < 0.2 * np.linalg.norm(exact)
+    files = folders.files_under(real_images / "kermany-224" / "train")[::200]
+    files += folders.files_under(real_images / "nih-adult-224" / "images")[::60]
+    errors = []
+    for file in files:
+        pixels = imaging.network_input(imaging.decode(file.read_bytes()), guard.INPUT_SIZE)
+        [exact], point = guard.shipped_guard().points(batch_of(pixels)), network(pixels)
+        errors += [
+            abs(each.distance(point) - each.distance(exact))
+            for each in guard.shipped_guard().references
+        ]
+
+    assert 0 < max(errors) < DISTANCE_DOUBT
 
 
 def test_openvinos_telemetry_is_never_loaded():
