@@ -42,7 +42,7 @@ class Verdict:
 
 def judge(
     all_scores: Mapping[str, Scores],
-    served: ModelVersion | None,
+    promoted: ModelVersion | None,
     references: Iterable[Population],
     turnout: Turnout,
     gate: Gate,
@@ -60,10 +60,10 @@ def judge(
             return None, None
         new = Tally.total(scores[name].candidate for name in names).metrics(calibration.cut)
         old = Tally.total(filter(None, (scores[name].baseline for name in names)))
-        return new, old.metrics(served.calibration.cut) if served else None
+        return new, old.metrics(promoted.calibration.cut) if promoted else None
 
     sites = [
-        _site_result(name, each, calibration, served, name in swapped)
+        _site_result(name, each, calibration, promoted, name in swapped)
         for name, each in all_scores.items()
     ]
     populations = {name: each.population(name) for name, each in all_scores.items()}
@@ -71,8 +71,11 @@ def judge(
     scope = Scope.of(covered, [*references, *populations.values()])
 
     # The sites whose films are answered today, and those whose films would be.
-    before = {n for n in scores if served and served.scope.covers_population(populations[n])}
+    before = {n for n in scores if promoted and promoted.scope.covers_population(populations[n])}
     answered = [n for n in scores if n in before or scope.covers_population(populations[n])]
+
+    owed = [populations[name] for name in sorted(before)]
+    owed += _possibly_a_members(promoted, turnout, len(all_scores))
 
     candidate, baseline = pooled(answered or scores)
     if candidate is None:
@@ -83,10 +86,9 @@ def judge(
             or criteria.too_few("Validation", candidate.cases, MIN_CASES)
             or criteria.below_floor(candidate)
             or criteria.too_few("Calibration", fitting.cases, MIN_CASES)
-            or _too_little_training(turnout.training_images, served)
-            or _lost_cover(
-                scope, served, turnout, all_validated=len(all_scores) >= turnout.validators
-            )
+            or _too_little_training(turnout.training_images, promoted)
+            or _no_cover(scope)
+            or _lost_cover(scope, owed)
             or _no_gain(*pooled(sorted(before)), gate, extends_cover=len(answered) > len(before))
             or _loss_at_a_site(site for site in sites if site.site in before)
         )
@@ -112,7 +114,11 @@ def _with_swapped_labels(scores: Mapping[str, Scores]) -> set[str]:
 
 
 def _site_result(
-    name: str, scores: Scores, calibration: Calibration, served: ModelVersion | None, swapped: bool
+    name: str,
+    scores: Scores,
+    calibration: Calibration,
+    promoted: ModelVersion | None,
+    swapped: bool,
 ) -> SiteResult:
     metrics = scores.candidate.metrics(calibration.cut)
     shortfall = criteria.too_few("Covering a hospital", metrics.cases, MIN_SITE_CASES)
@@ -121,7 +127,7 @@ def _site_result(
     return SiteResult(
         site=name,
         metrics=metrics,
-        baseline=served and scores.baseline and scores.baseline.metrics(served.calibration.cut),
+        baseline=promoted and scores.baseline and scores.baseline.metrics(promoted.calibration.cut),
         shortfall=shortfall or criteria.below_floor(metrics),
         labels_swapped=swapped,
     )
@@ -133,34 +139,44 @@ def _no_quorum(validated: int, validators: int, gate: Gate) -> str | None:
     return f"It needs validating at {counted(needed, 'hospital')}, and {validated} did so."
 
 
-def _too_little_training(images: int, served: ModelVersion | None) -> str | None:
-    if images >= MIN_TRAINING_IMAGES or not (served and served.scope.covered):
+def _too_little_training(images: int, promoted: ModelVersion | None) -> str | None:
+    if images >= MIN_TRAINING_IMAGES or not (promoted and promoted.scope.covered):
         return None
     return f"Replacing a version takes {MIN_TRAINING_IMAGES} training images, and it had {images}."
 
 
-def _lost_cover(
-    scope: Scope, served: ModelVersion | None, turnout: Turnout, all_validated: bool
-) -> str | None:
+def _no_cover(scope: Scope) -> str | None:
+    if scope.covered:
+        return None
+    return f"No one hospital met the floor on {MIN_SITE_CASES} cases of each class."
+
+
+def _possibly_a_members(
+    promoted: ModelVersion | None, turnout: Turnout, validated: int
+) -> list[Population]:
     """Others' patients, such as the shipped model's, may be like those of a site that is away."""
-    if not scope.covered:
-        return f"No one hospital met the floor on {MIN_SITE_CASES} cases of each class."
-    for population in served.scope.covered if served else []:
-        may_be_a_members = population.name in turnout.members or not all_validated
-        if may_be_a_members and not scope.covers_population(population):
+    covered = promoted.scope.covered if promoted else []
+    if validated < turnout.validators:
+        return covered
+    return [population for population in covered if population.name in turnout.members]
+
+
+def _lost_cover(scope: Scope, owed: Iterable[Population]) -> str | None:
+    for population in owed:
+        if not scope.covers_population(population):
             return f"It would no longer cover the patients of {population.name}."
     return None
 
 
 def _no_gain(
-    candidate: Metrics | None, served: Metrics | None, gate: Gate, extends_cover: bool
+    candidate: Metrics | None, promoted: Metrics | None, gate: Gate, extends_cover: bool
 ) -> str | None:
     """On the patients covered so far. Covering more of them is a gain in itself."""
-    if candidate is None or served is None:
+    if candidate is None or promoted is None:
         return None
-    if loss := criteria.any_loss(candidate, served):
+    if loss := criteria.any_loss(candidate, promoted):
         return loss
-    gain = gate.metric.of(candidate) - gate.metric.of(served)
+    gain = gate.metric.of(candidate) - gate.metric.of(promoted)
     if round(gain, 9) >= (0 if extends_cover else gate.margin):
         return None
     change = f"Its {gate.metric.text} differs from the served version's by {gain:+.4f}"

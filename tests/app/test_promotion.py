@@ -107,6 +107,15 @@ def test_a_member_that_missed_validation_does_not_lose_its_cover():
     assert "no longer cover" in one_is_away.objection
 
 
+@pytest.mark.parametrize("covered_as", ["North", "The shipped model's"])
+def test_a_member_keeps_its_cover_whatever_name_it_was_covered_under(covered_as):
+    too_few, south = site(tally(9), tally(9)), site(GOOD, GUESSING, **ADULTS)
+    served = serving(**{covered_as: site(GOOD)})
+    judged = verdict(served, {"North", "South"}, validators=2, North=too_few, South=south)
+
+    assert "no longer cover the patients of North" in judged.objection
+
+
 def test_half_of_the_sites_that_can_validate_must():
     assert verdict(validators=2, North=site(GOOD, None)).objection is None
     assert (
