@@ -20,6 +20,7 @@ import torch
 from app.federation.invitation import InvitationText
 from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from benchmarks.rig import servers
+from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
 from ml import weights
 from ml.deltas import UPDATE_LEVELS, Delta
@@ -93,7 +94,7 @@ def one_round(updates: list[bytes], home: Path) -> tuple[float, float]:
                 report = hub.admin.get("/api/rounds/1").json()
                 return bool(report["state"] == state and len(report["sites"]) == with_sites)
 
-            servers.wait_for(is_there, pause=0.1)
+            wait_for(is_there)
 
         began = time.perf_counter()
         hub.admin.post("/api/runs", json={}).raise_for_status()

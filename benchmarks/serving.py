@@ -4,7 +4,6 @@ python -m benchmarks.serving ORIGINALS
 """
 
 import argparse
-import os
 import statistics
 import sys
 import tempfile
@@ -15,9 +14,10 @@ import psutil
 
 from benchmarks.rig import load, servers
 from benchmarks.rig.load import Results, Target
+from benchmarks.rig.processes import answers, free_port, running, suspended, wait_for
+from ml.hardware import CORES
 
 PEER = Path(__file__).parent / "peers" / "litserve_server.py"
-CORES = len(os.sched_getaffinity(0))
 PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]
 """Workers, which share out the cores, and the largest batch."""
 LAPS, SECONDS = 5, 4
@@ -26,11 +26,11 @@ LAPS, SECONDS = 5, 4
 def litserve(
     workers: int, batch: int, originals: Path, folder: Path, stack: ExitStack
 ) -> tuple[Target, psutil.Process]:
-    port = servers.free_port()
+    port = free_port()
     command = [sys.executable, str(PEER), *map(str, (port, workers, batch))]
     threads = {"OMP_NUM_THREADS": str(max(CORES // workers, 1))}
-    process = stack.enter_context(servers.running(command, folder / "litserve.log", threads))
-    servers.wait_for(lambda: servers.answers(f"http://127.0.0.1:{port}/health"), 120, 0.5)
+    process = stack.enter_context(running(command, folder / "litserve.log", threads))
+    wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"), 120, 0.5)
     return Target(port, load.films(originals)), process
 
 
@@ -45,7 +45,7 @@ def measure(target: Target, clients: int, seconds: float = SECONDS) -> Results:
 
 def alone(target: Target, clients: int, other: psutil.Process) -> Results:
     """Even with nothing to do, LitServe takes a quarter of a core, and the node a twentieth."""
-    with servers.suspended(other):
+    with suspended(other):
         return measure(target, clients)
 
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from app import processes
-from benchmarks.rig import servers
+from benchmarks.rig.processes import answers, free_port, listens, running, wait_for
 
 
 def help_seconds() -> float:
@@ -20,11 +20,11 @@ def help_seconds() -> float:
 
 
 def ready_seconds(home: Path) -> float:
-    began, port = time.perf_counter(), servers.free_port()
+    began, port = time.perf_counter(), free_port()
     command = processes.python_module("app", "serve", "--port", str(port))
-    with servers.running(command, home / "serve.log", {"PNEUMOFED_HOME": str(home)}):
-        servers.wait_for(lambda: servers.listens(port))
-        servers.wait_for(lambda: servers.answers(f"http://127.0.0.1:{port}/readyz"))
+    with running(command, home / "serve.log", {"PNEUMOFED_HOME": str(home)}):
+        wait_for(lambda: listens(port))
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}/readyz"))
         return time.perf_counter() - began
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.rig import load, servers
 from benchmarks.rig.load import Target
+from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
 
 SOAK_MINUTES = 10
@@ -42,7 +43,7 @@ def training(served: Served, target: Target, originals: Path) -> None:
         sites = served.admin.get("/api/rounds/1").json()["sites"]
         return float(sites[0]["progress"]) if sites else 0
 
-    before = servers.wait_for(progress, pause=0.5)
+    before = wait_for(progress, pause=0.5)
     busy = target.closed_loop(1, 10).median_ms
     print(f"Median {idle:.1f} ms idle and {busy:.1f} ms while training, ratio {busy / idle:.2f}")
     print(f"Meanwhile training went from {before:.1%} to {progress():.1%}")

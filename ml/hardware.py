@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from torch import nn
 
 from ml.network import Architecture, SEResNet18, Weights
 
-SERVING_THREADS = min(os.cpu_count() or 1, 4)
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+SERVING_THREADS = min(CORES, 4)
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.rig import servers
-from benchmarks.rig.counting import Counter
+from benchmarks.rig.counting import Relay
+from benchmarks.rig.processes import free_port, listens, running, wait_for
 from ml import initial_weights
 
 PROGRAMS = Path(__file__).parents[2] / ".venv-flower" / "bin"
@@ -18,7 +18,7 @@ PROGRAMS = Path(__file__).parents[2] / ".venv-flower" / "bin"
 
 class Flower:
     def __init__(self, folder: Path, sites: int, counted: bool, cleanup: ExitStack) -> None:
-        self._folder, self._sites, port = folder, sites, servers.free_port()
+        self._folder, self._sites, port = folder, sites, free_port()
         self._environment = {
             "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
             "FLWR_HOME": str(folder),
@@ -32,16 +32,16 @@ class Flower:
             f'[superlink]\ndefault = "here"\n[superlink.here]\naddress = "127.0.0.1:{port}"\n'
             "insecure = true\n"
         )
-        self.counter = Counter(port)
+        self.counter = Relay(port)
         link = f"--superlink=127.0.0.1:{self.counter.port if counted else port}"
         for program, own_port, option in (
             ("superlink", port, "--disable-runtime-dependency-installation"),
-            *(("supernode", servers.free_port(), link) for _ in range(sites)),
+            *(("supernode", free_port(), link) for _ in range(sites)),
         ):
             where = "--insecure", "--host=127.0.0.1", f"--port={own_port}"
             command = [str(PROGRAMS / f"flower-{program}"), *where, option]
-            cleanup.enter_context(servers.running(command, folder / "log", self._environment))
-            servers.wait_for(lambda: servers.listens(port), 60)
+            cleanup.enter_context(running(command, folder / "log", self._environment))
+            wait_for(lambda: listens(port), 60)
 
     def run(self, rounds: int, validate: bool) -> list[float]:
         """Each round's seconds."""

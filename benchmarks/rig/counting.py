@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 
 
-class Counter:
+class Relay:
     def __init__(self, hub_port: int) -> None:
         self._listener, self._hub_port = socket.create_server(("127.0.0.1", 0)), hub_port
         self.port: int = self._listener.getsockname()[1]

@@ -8,7 +8,8 @@ from typing import Any
 
 from app.federation.reports import RoundReport
 from benchmarks.rig import servers
-from benchmarks.rig.counting import Counter
+from benchmarks.rig.counting import Relay
+from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
 from ml.dataset import Example
 
@@ -16,11 +17,11 @@ from ml.dataset import Example
 @dataclass(frozen=True)
 class Federation:
     hub: Served
-    counter: Counter
+    counter: Relay
 
     def run(self, **recipe: Any) -> list[RoundReport]:
         run_id = self.hub.admin.post("/api/runs", json=recipe).raise_for_status().json()["run_id"]
-        servers.wait_for(lambda: self.hub.admin.get("/api/runs").json()[-1]["ending"], pause=1)
+        wait_for(lambda: self.hub.admin.get("/api/runs").json()[-1]["ending"], pause=1)
         reports = map(RoundReport.model_validate, self.hub.admin.get("/api/rounds").json())
         own = [report for report in reports if report.run_id == run_id]
         sites = len(self.hub.admin.get("/api/sites").json())
@@ -47,7 +48,7 @@ def federation(
             return served
 
         hub, *members = map(start, range(len(shares)))
-        counter = Counter(hub.port)
+        counter = Relay(hub.port)
         url = f"http://127.0.0.1:{counter.port if counted else hub.port}"
         for number, member in enumerate(members):
             issued = hub.admin.post("/api/invitations", json={"name": str(number), "url": url})
@@ -59,5 +60,5 @@ def federation(
             willing = sum(site["automatic"] for site in sites) == len(members)
             return willing and all(site["can_train"] and site["can_validate"] for site in sites)
 
-        servers.wait_for(is_ready, 30, pause=0.5)
+        wait_for(is_ready, 30, pause=0.5)
         yield Federation(hub, counter)

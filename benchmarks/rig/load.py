@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ml import folders
 
+FLOOD_CLIENTS = 400
 _QUANTISATION_TABLE = b"\xff\xdb"
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
@@ -61,9 +62,9 @@ class Target:
         """Each client sends its next film as soon as it has an answer."""
         return asyncio.run(self._load(clients, seconds, rate=None))
 
-    def at_rate(self, rate: float, seconds: float, clients: int = 400) -> Results:
+    def at_rate(self, rate: float, seconds: float) -> Results:
         """Films arrive at this rate, as long as one of the clients is free to send."""
-        return asyncio.run(self._load(clients, seconds, rate))
+        return asyncio.run(self._load(FLOOD_CLIENTS, seconds, rate))
 
     async def _load(self, clients: int, seconds: float, rate: float | None) -> Results:
         results, began, turns = Results(), time.perf_counter(), itertools.count()

@@ -6,7 +6,7 @@ from sqlalchemy import update
 from app.database import now
 from app.jobs import leases, running
 from app.jobs.tables import Job, JobKind, JobState, Slot
-from tests.support.services import wait_for
+from benchmarks.rig.processes import wait_for
 
 
 @pytest.fixture

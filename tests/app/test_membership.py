@@ -8,8 +8,8 @@ from app.database import now
 from app.federation.invitation import InvitationText
 from app.federation.tables import Invitation
 from app.problems import Problem
+from benchmarks.rig.processes import free_port
 from tests.support.nodes import problem_of
-from tests.support.services import free_port
 
 
 def redeem(hub, invitation):

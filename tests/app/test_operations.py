@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from app import logs
 from app.operations import doctor
+from benchmarks.rig.processes import free_port
 from tests.support import films
 from tests.support.nodes import client_of, predict, problem_of
-from tests.support.services import free_port
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import psutil
 
 from app.jobs.tables import JobKind, JobState, Slot
+from benchmarks.rig.processes import wait_for
 from tests.faults.federation import BACKENDS, SERVERS
 from tests.faults.proxy import Cut
 from tests.support import films
-from tests.support.services import wait_for
 
 DOWN_SECONDS = 3
 FULL_SECONDS = 10

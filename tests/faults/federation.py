@@ -20,12 +20,13 @@ from app.federation import members
 from app.jobs import leases
 from app.jobs.tables import Slot
 from app.site import joining, participation
+from benchmarks.rig.processes import free_port, wait_for
 from ml.labels import Label
 from ml.patients import Split
 from tests.faults.proxy import RecordingProxy
 from tests.support import films
 from tests.support.nodes import LiveNode, import_folder, serve_a_useless_model
-from tests.support.services import Postgres, Redis, free_port, wait_for
+from tests.support.services import Postgres, Redis
 
 SERVERS = "PostgreSQL and Redis"
 BACKENDS = "SQLite", SERVERS

@@ -29,7 +29,7 @@ def play_all(faults, folder):
         for fault in faults:
             weights, seconds = fault.play(running)
             same = "same" if weights == expected else "OTHER"
-            print(f"{fault}: {same} weights, {seconds - usual:+.0f} s", flush=True)
+            print(f"{fault}: {same} weights, {seconds:.0f} s", flush=True)
             yield weights == expected and seconds - usual <= ALLOWED_DELAY
 
 

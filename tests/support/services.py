@@ -2,10 +2,8 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
-import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -14,19 +12,7 @@ import psutil
 import psycopg
 import pytest
 
-
-def wait_for(condition, seconds=240, pause=0.1):
-    """The condition's first true value. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "The awaited state never came."
-        time.sleep(pause)
-    return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from benchmarks.rig.processes import free_port, listens, wait_for
 
 
 def kill_with_children(process):
@@ -81,8 +67,7 @@ class Redis(_Server):
         return ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
 
     def _answers(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return listens(self.port)
 
 
 class Postgres(_Server):

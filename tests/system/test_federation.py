@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from app.jobs import leases
 from app.jobs.tables import Slot
+from benchmarks.rig.processes import wait_for
 from ml.labels import Label
 from tests.support import films
 from tests.support.nodes import import_folder, serve_a_useless_model
-from tests.support.services import wait_for
 
 RECIPE = ["--start=scratch", "--size=64", "--epochs=3", "--batch-size=4", "--learning-rate=3e-4"]
 

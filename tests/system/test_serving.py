@@ -1,9 +1,9 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.rig.processes import wait_for
 from tests.support import films
 from tests.support.nodes import import_folder
-from tests.support.services import wait_for
 
 
 def test_a_burst_of_clients_is_answered_while_the_node_checks_in(live_node):

@@ -12,7 +12,7 @@ from app.settings import Settings
 from app.site import client, joining
 from app.web.application import create_app
 from app.web.transport import private_in_transit
-from tests.support.services import wait_for
+from benchmarks.rig.processes import wait_for
 
 
 def findings(node):

@@ -1,0 +1,78 @@
+"""Starting, awaiting and stopping processes on loopback, for benchmarks and tests alike."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import httpx
+import psutil
+
+T = TypeVar("T")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_for(condition: Callable[[], T | None], seconds: float = 300, pause: float = 0.1) -> T:
+    """The condition's first true value. The limit only keeps a fault from hanging the run."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} never held")
+        time.sleep(pause)
+    return value
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def answers(url: str) -> bool:
+    with suppress(httpx.TransportError):
+        return httpx.get(url, verify=False).is_success
+    return False
+
+
+@contextmanager
+def running(
+    command: Sequence[str | Path], log: Path, environment: Mapping[str, str]
+) -> Iterator[psutil.Process]:
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PNEUMOFED_")}
+    with log.open("a") as output:
+        process = subprocess.Popen(
+            command,
+            env={**inherited, **environment},
+            cwd=log.parent,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+    try:
+        yield psutil.Process(process.pid)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            _signal_family(psutil.Process(process.pid), signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def suspended(process: psutil.Process) -> Iterator[None]:
+    _signal_family(process, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        _signal_family(process, signal.SIGCONT)
+
+
+def _signal_family(process: psutil.Process, number: signal.Signals) -> None:
+    for member in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            member.send_signal(number)
