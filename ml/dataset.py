@@ -13,6 +13,8 @@ from ml.files import write_atomically
 from ml.imaging import Pixels, decode, network_input
 from ml.labels import Label
 
+SCORING_BATCH = 16
+
 Progress = Callable[[float], None]
 """Hears which share of the work is done. It cancels the work by raising."""
 
@@ -58,11 +60,11 @@ class Dataset:
         levels = np.frombuffer(joined, np.uint8).reshape(-1, 1, self.size, self.size)
         return torch.tensor(levels) / 255
 
-    def batches(self, progress: Progress = ignore_progress, size: int = 16) -> Iterator[Tensor]:
+    def batches(self, progress: Progress = ignore_progress) -> Iterator[Tensor]:
         """Every image once, in the order of `targets`."""
-        for first in range(0, len(self), size):
+        for first in range(0, len(self), SCORING_BATCH):
             progress(first / len(self))
-            yield self.images(torch.arange(first, min(first + size, len(self))))
+            yield self.images(torch.arange(first, min(first + SCORING_BATCH, len(self))))
 
     def pixels(self, example: Example) -> bytes:
         cached = self._cache / example.digest[:2] / example.digest

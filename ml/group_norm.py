@@ -1,7 +1,7 @@
 """GroupNorm with faster passes for narrow groups on the CPU.
 
 PyTorch's channels-last kernels vectorise within a group, which our first stages' groups of 4 and 8
-channels cannot fill. They took a quarter of each training step.
+channels cannot fill. They would take a quarter of each training step.
 """
 
 from typing import Any

@@ -1,6 +1,7 @@
 """From a file's bytes to the network's input, for training and serving alike."""
 
 import io
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -27,6 +28,14 @@ def network_input(decoded: Film, size: int) -> Pixels:
     """
     picture = decoded.reduced if size <= film.USUAL_SIDE else decoded.picture
     return np.array(picture.resize((size, size), Image.Resampling.BICUBIC))
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return read_within_limit(file)
+    except OSError as error:
+        raise Unreadable(f"{error.strerror}.") from None
 
 
 def read_within_limit(file: BinaryIO) -> bytes:

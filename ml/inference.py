@@ -1,4 +1,4 @@
-"""Scoring films in fp32: it is what the hospitals validate, and what decides any close call."""
+"""Scoring films in fp32 PyTorch, as the hospitals validate them."""
 
 from typing import cast
 

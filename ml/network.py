@@ -15,6 +15,7 @@ Architecture = Callable[[], nn.Module]
 Weights = dict[str, Tensor]
 
 GROUPS = 16
+SE_REDUCTION = 16
 NORM_EPSILON = 1e-5
 """PyTorch's default, for BatchNorm and GroupNorm alike."""
 
@@ -27,10 +28,10 @@ def group_norm(channels: int) -> nn.GroupNorm:
 class SqueezeExcite(nn.Module):
     """Hu, Shen and Sun, 2018: scales each channel by a gate computed from all channels' means."""
 
-    def __init__(self, channels: int, reduction: int = 16) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.reduce = nn.Linear(channels, channels // reduction)
-        self.expand = nn.Linear(channels // reduction, channels)
+        self.reduce = nn.Linear(channels, channels // SE_REDUCTION)
+        self.expand = nn.Linear(channels // SE_REDUCTION, channels)
 
     def forward(self, features: Tensor) -> Tensor:
         # The gradient of `mean` would be a whole tensor, and not in channels-last order.

@@ -5,8 +5,8 @@ from fastapi import Request, Response
 from app.accounts import tokens, users
 from app.web import guards
 from app.web.dependencies import Db
-from app.web.guards import page_router
 from app.web.rendering import render
+from app.web.routers import page_router
 
 entering = page_router(guards.anyone)
 own_account = page_router(guards.people)

@@ -17,7 +17,7 @@ from app.accounts.tables import User
 from app.fields import Number
 from app.web import guards
 from app.web.dependencies import Db, TheCaller, ThisNode
-from app.web.guards import api_router
+from app.web.routers import api_router
 
 entering = api_router(guards.anyone, prefix="/api", include_in_schema=False)
 own_account = api_router(guards.people, prefix="/api", include_in_schema=False)

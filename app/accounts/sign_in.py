@@ -16,7 +16,7 @@ from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
 from app.database import act_as, now
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.problems import Problem
 
 SESSION_LIFETIME = timedelta(hours=12)
@@ -37,7 +37,7 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
     ]
     # Recorded as failed before it is checked, so that guesses made at once all count.
     with node.transaction() as session:
-        lock_node(session)
+        take_lock(session)
         session.execute(delete(SignInAttempt).where(SignInAttempt.at < now() - THROTTLE_WINDOW))
         for alike, limit in limits:
             newest_first = select(SignInAttempt.at).where(alike).order_by(SignInAttempt.at.desc())

@@ -10,7 +10,7 @@ from app.accounts.tables import BrowserSession, SetupLink, User
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.credentials import hashed, new_secret
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.problems import Problem, found
 
 passwords = PasswordHash.recommended()
@@ -31,7 +31,7 @@ def has_admin(session: Session) -> bool:
 
 def create(session: Session, new: NewUser) -> User:
     password_hash = passwords.hash(new.password)
-    lock_node(session)
+    take_lock(session)
     if by_name(session, new.name):
         raise Problem(409, "name_taken", f"There is already a user named {new.name}.")
     user = User(
@@ -46,7 +46,7 @@ def create(session: Session, new: NewUser) -> User:
 def change(session: Session, user_id: int, changes: UserChange) -> User:
     """Disabling a user or changing their password signs them out everywhere."""
     password_hash = changes.password and passwords.hash(changes.password)
-    lock_node(session)
+    take_lock(session)
     user = found(session.get(User, user_id), "user")
     was_admin = user.role == Role.ADMIN
     user.role = changes.role or user.role
@@ -85,7 +85,7 @@ def check_setup_code(session: Session, code: str) -> None:
 
 
 def create_first_admin(session: Session, admin: FirstAdmin) -> User:
-    lock_node(session)
+    take_lock(session)
     check_setup_code(session, admin.code)
     session.execute(delete(SetupLink))
     return create(session, NewUser(name=admin.name, password=admin.password, role=Role.ADMIN))

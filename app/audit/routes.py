@@ -12,8 +12,9 @@ from app.audit.verifying import Verification
 from app.database import Json
 from app.fields import Digest, Number, Words
 from app.web.dependencies import Db
-from app.web.guards import admins, api_router, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import api_router, page_router
 
 api = api_router(admins, prefix="/api/audit", tags=["Audit"])
 pages = page_router(admins)

@@ -8,11 +8,11 @@ from app.cli import (
     access,
     demo,
     evaluation,
-    images,
     importing,
     membership,
     models,
     operations,
+    predicting,
     reproduce,
     serving,
     training,
@@ -27,7 +27,7 @@ cli = typer.Typer(
 )
 cli.command()(serving.serve)
 cli.command()(serving.worker)
-cli.command()(images.predict)
+cli.command()(predicting.predict)
 cli.command()(evaluation.evaluate)
 cli.command("import")(importing.import_images)
 cli.command()(access.token)

@@ -65,7 +65,7 @@ def _summary(report: RoundReport) -> str:
             f"Validation accuracy {percent(metrics.accuracy)}, AUC {decimal(metrics.auc)}."
         )
     if report.version:
-        parts.append(f"Version {report.version} is {'served' if report.served else 'held back'}.")
+        parts.append(f"Version {report.version} is {'promoted' if report.served else 'held back'}.")
     if report.outcome and not report.served:
         parts.append(report.outcome)
     parts += [f"{work.site}: {work.error}" for work in report.sites if work.error]

@@ -99,7 +99,7 @@ def rounds(
         return
     table = Table("Round", "Run", "State", "Sites", "Accuracy", "AUC", "Result", box=None)
     for report in history:
-        metrics, verdict = report.validation, "served" if report.served else "held back"
+        metrics, verdict = report.validation, "promoted" if report.served else "held back"
         table.add_row(
             str(report.number),
             str(report.run_id),

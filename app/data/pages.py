@@ -4,8 +4,9 @@ from app.federation.promotion import MIN_CASES
 from app.studies import cohorts
 from app.studies.worklist import Review, Worklist
 from app.web.dependencies import Db
-from app.web.guards import admins, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import page_router
 from ml.patients import HELD_BACK_PERCENT
 
 managing = page_router(admins)

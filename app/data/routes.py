@@ -5,6 +5,8 @@ from typing import Annotated
 from fastapi import File, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.data import importing, planning, sources
 from app.data.label_table import Row
 from app.data.outcomes import Outcome
@@ -16,7 +18,8 @@ from app.studies import cohorts
 from app.studies.cohorts import DataSummary
 from app.studies.parameters import ImageFile, Patient, path_of
 from app.web.dependencies import Db, TheCaller, ThisNode
-from app.web.guards import admins, api_router
+from app.web.guards import admins
+from app.web.routers import api_router
 from ml import imaging
 from ml.film import MAX_FILE_BYTES
 from ml.folders import sent_path
@@ -39,6 +42,7 @@ def state_ages(ages: Ages, session: Db) -> None:
     """Versions that meet the floor here from now on will accept these ages."""
     state = node_state(session)
     state.youngest, state.oldest = ages.youngest, ages.oldest
+    audit.record(session, Topic.NODE, "stated ages", detail=ages.model_dump())
 
 
 @managing.post("")

@@ -48,15 +48,7 @@ def on_disk(path: Path, table: Path | None = None) -> Source:
 def _of_files(files: dict[PurePath, Path]) -> Source:
     if len(files) > MAX_FILES:
         raise Problem(413, "too_large", TOO_MANY_FILES)
-    return Source(list(files), lambda name: _read_file(files[name]))
-
-
-def _read_file(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return imaging.read_within_limit(file)
-    except OSError as error:
-        raise Unreadable(f"{error.strerror}.") from None
+    return Source(list(files), lambda name: imaging.read_file(files[name]))
 
 
 def _with_only_table(source: Source, table: Path) -> Source:
@@ -64,7 +56,8 @@ def _with_only_table(source: Source, table: Path) -> Source:
     top = images[0].parts[:1] if images else ()
     name = PurePath(*top, table.name if spreadsheets.is_table(table) else f"{table.name}.csv")
     return Source(
-        [name, *images], lambda path: _read_file(table) if path == name else source.read(path)
+        [name, *images],
+        lambda path: imaging.read_file(table) if path == name else source.read(path),
     )
 
 

@@ -12,7 +12,7 @@ from app.federation.states import STAGE_DURING, Stage, WorkState
 from app.federation.tables import Assignment, Round, Site
 from app.fields import displayable
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.problems import Problem, found
 from ml.deltas import Delta
 from ml.weights import InvalidWeights
@@ -65,7 +65,7 @@ def _invalid(cause: str) -> Problem:
 def _assignment(
     session: Session, site: Site, number: int, stage: Stage
 ) -> tuple[Round, Assignment]:
-    lock_node(session)
+    take_lock(session)
     round_ = found(session.get(Round, number), "round")
     if work := session.get(Assignment, (number, site.id, stage)):
         return round_, work

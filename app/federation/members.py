@@ -17,7 +17,7 @@ from app.federation.messages import Membership
 from app.federation.states import STAGE_DURING, WorkState
 from app.federation.tables import Invitation, Site
 from app.fields import Input, Name
-from app.node_state import lock_node
+from app.node_state import lock_node, take_lock
 from app.problems import Problem, found
 from app.settings import Settings
 
@@ -92,7 +92,7 @@ def invite(session: Session, settings: Settings, new: NewInvitation) -> IssuedIn
 
 
 def withdraw_invitation(session: Session, invitation_id: int) -> None:
-    lock_node(session)
+    take_lock(session)
     invitation = found(session.get(Invitation, invitation_id), "invitation")
     session.delete(invitation)
     audit.record(session, Topic.MEMBERSHIP, "withdrew invitation", invitation.name)
@@ -125,7 +125,7 @@ def rename(session: Session, site_id: int, name: str) -> None:
 
 def revoke(session: Session, site_id: int, action: str = "revoked") -> None:
     """What the site has delivered to the open round is dropped, unless it is summed already."""
-    lock_node(session)
+    take_lock(session)
     site = found(session.get(Site, site_id), "site")
     if site.own:
         raise Problem(409, "own_site", "The hub cannot revoke its own hospital.")

@@ -2,8 +2,9 @@ from fastapi import Request, Response
 
 from app.federation import members, waiting
 from app.web.dependencies import Db, ThisNode
-from app.web.guards import admins, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import page_router
 
 managing = page_router(admins)
 

@@ -30,7 +30,7 @@ from app.fields import Digest, Number
 from app.problems import found
 from app.web import guards
 from app.web.dependencies import Db, TheSite, ThisNode
-from app.web.guards import api_router
+from app.web.routers import api_router
 from ml import deltas
 
 entering = api_router(guards.invited, prefix="/hub", tags=["Hub protocol"])

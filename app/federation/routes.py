@@ -8,7 +8,8 @@ from app.federation import members
 from app.federation.members import IssuedInvitation, NewInvitation
 from app.fields import Input, Name, Number
 from app.web.dependencies import Db, ThisNode
-from app.web.guards import admins, api_router
+from app.web.guards import admins
+from app.web.routers import api_router
 
 managing = api_router(admins, prefix="/api", tags=["Hospitals"])
 

@@ -18,7 +18,7 @@ from app.jobs.tables import Slot
 from app.models import registry
 from app.models.version import ModelVersion
 from app.node import Node
-from app.node_state import lock_node, node_state
+from app.node_state import node_state, take_lock
 from app.problems import Problem, found
 
 ARRIVAL_TIME = timedelta(seconds=20)
@@ -30,7 +30,7 @@ def open_round(session: Session) -> Round | None:
 
 
 def open_or_join(session: Session, node: Node, site: Site, request: RecipeRequest) -> Opening:
-    lock_node(session)
+    take_lock(session)
     if round_ := open_round(session):
         return Opening(run_id=round_.run_id, round_number=_next_to_train(round_), new=False)
     able = session.scalars(
@@ -40,7 +40,7 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
         hospitals = counted(able, "hospital")
         detail = f"A quorum of {request.quorum} is more than the {hospitals} able to train."
         raise Problem(422, "invalid_request", detail)
-    version = _starting_version(session, node, site, request)
+    version = starting_version(session, node, site, request)
     run = Run(recipe_json=request.resolve(version).model_dump(mode="json"), starter_id=site.id)
     session.add(run)
     session.flush()
@@ -54,7 +54,7 @@ def open_or_join(session: Session, node: Node, site: Site, request: RecipeReques
     return Opening(run_id=run.id, round_number=round_.number, new=True)
 
 
-def _starting_version(
+def starting_version(
     session: Session, node: Node, site: Site, request: RecipeRequest
 ) -> ModelVersion | None:
     if request.start != Start.SERVED:
@@ -86,7 +86,7 @@ def add_round(session: Session, run: Run, position: int) -> Round:
 
 
 def cancel(session: Session, site: Site, run_id: int) -> None:
-    lock_node(session)
+    take_lock(session)
     run = found(session.get(Run, run_id), "run")
     if not site.own and site.id != run.starter_id:
         detail = "Only the hub, or the hospital that started a run, can cancel it."

@@ -8,7 +8,7 @@ from app.models import registry
 from app.models.tables import StoredVersion
 from app.models.version import ModelVersion
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import lock_node, take_lock
 from app.problems import Problem
 
 
@@ -36,7 +36,7 @@ def unpin(session: Session) -> None:
 
 def roll_back(session: Session, node: Node) -> ModelVersion:
     """Pinned, or else the node would adopt the newer version again at once."""
-    lock_node(session)
+    take_lock(session)
     if earlier := predecessor(session, node):
         return pin(session, node, earlier)
     raise Problem(409, "no_earlier_version", "This node has served no earlier version.")

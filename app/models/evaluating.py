@@ -14,7 +14,7 @@ from ml import evaluation, folders, imaging, refusals
 from ml.evaluation import Case, Estimate
 from ml.labels import Label
 from ml.metrics import Confusion
-from ml.patients import patient_from_file_name
+from ml.patients import patient_from_file_name, patient_key
 
 
 class Evaluation(BaseModel):
@@ -48,13 +48,13 @@ def score(
     cases, refused = [], Counter[str]()
     for path, label in files:
         try:
-            with path.open("rb") as file:
-                film = imaging.decode(imaging.read_within_limit(file))
+            film = imaging.decode(imaging.read_file(path))
             probability = serving.probability(node, version, film)
         except refusals.RefusedImage as refusal:
             refused[refusal.reason or refusal.code] += 1
         else:
-            patient = film.facts.patient_id or patient_from_file_name(path.name) or str(path)
+            named = film.facts.patient_id or patient_from_file_name(path.name)
+            patient = patient_key(named) if named else str(path)
             cases.append(Case(patient, label == Label.PNEUMONIA, probability))
     return cases, refused
 

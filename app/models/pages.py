@@ -6,8 +6,9 @@ from app.models import choosing, criteria, lineage
 from app.models.tables import StoredVersion
 from app.problems import found
 from app.web.dependencies import Db, ThisNode
-from app.web.guards import admins, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import page_router
 
 managing = page_router(admins)
 

@@ -8,7 +8,8 @@ from app.models import choosing, exporting, lineage, registry
 from app.models.lineage import Story
 from app.models.version import ModelVersion
 from app.web.dependencies import Db, ThisNode
-from app.web.guards import admins, api_router, readers
+from app.web.guards import admins, readers
+from app.web.routers import api_router
 
 reading = api_router(readers, prefix="/api/models", tags=["Models"])
 managing = api_router(admins, prefix="/api", tags=["Models"])

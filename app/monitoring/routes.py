@@ -6,8 +6,9 @@ from app.monitoring import figures
 from app.monitoring.figures import Monitoring
 from app.web.charts import Axis, Chart, line_chart
 from app.web.dependencies import Db
-from app.web.guards import admins, api_router, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import api_router, page_router
 
 api = api_router(admins, tags=["Monitoring"])
 pages = page_router(admins)

@@ -26,7 +26,8 @@ from app.node import Node
 from app.node_state import node_state
 from app.site.tables import MirroredRound
 from app.studies.tables import Study
-from app.web.guards import api_router, monitors
+from app.web.guards import monitors
+from app.web.routers import api_router
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from app.jobs.tables import Job
 from app.models import registry
 from app.models.tables import StoredVersion
 from app.node import Node
-from app.node_state import lock_node, node_state
+from app.node_state import node_state, take_lock
 from app.site import participation
 from app.studies import strays
 from app.studies.tables import Prediction
@@ -43,7 +43,7 @@ def prune(node: Node) -> None:
     if not _owns_home(node):
         return
     with node.transaction() as session:
-        lock_node(session)
+        take_lock(session)
         held = _newest_first(node.weights.files())
         if older := held[KEPT_NEWEST:]:
             needed = _needed_weights(session)

@@ -136,7 +136,7 @@ class HubClient:
             return bytes(body)
         if response.status_code == 507:
             raise HubUnreachable(self._url, "its disk is full.")
-        if response.is_server_error:
+        if response.is_server_error or response.status_code in (408, 429):
             raise HubUnreachable(self._url, f"HTTP {response.status_code}.")
         refusal = self._parse(_Refusal, bytes(body), response.status_code)
         # The hub's 401 is about this site; passed on, it would sign the admin out of the page.

@@ -10,8 +10,9 @@ from app.node_state import node_state
 from app.site import participation, routes
 from app.web.charts import Chart, line_chart
 from app.web.dependencies import Db
-from app.web.guards import admins, page_router
+from app.web.guards import admins
 from app.web.rendering import render
+from app.web.routers import page_router
 
 managing = page_router(admins)
 

@@ -10,9 +10,11 @@ from app.federation import history, members, runs
 from app.federation.messages import Limits, Opening
 from app.federation.recipe import BatchSize, Epochs, InputSize, RecipeRequest
 from app.federation.reports import RoundReport
+from app.federation.tables import Site
 from app.fields import Input
 from app.formats import counted
 from app.models import registry
+from app.models.version import ModelVersion
 from app.node import Node
 from app.node_state import lock_node, node_state
 from app.problems import Problem
@@ -67,19 +69,28 @@ def train(node: Node, request: RecipeRequest, by: str) -> Opening:
         if not may_start(session):
             detail = f"Training needs images of {counted(needed, 'more patient')}."
             raise Problem(409, "not_enough_data", f"{detail} Import some first.")
-        size = request.size_from(registry.promoted(session))
+        own = members.own_site(session) if state.is_hub else None
+        size = request.size_from(_likely_start(session, node, own, request))
         objection = Limits.model_validate(state).objection(size, request.epochs)
         if objection and not needed:
             detail = (
                 f"The run is over this hospital's limit. {objection} Raise it on the Training page."
             )
             raise Problem(409, "over_limit", detail)
-        if state.is_hub:
-            own = members.own_site(session)
+        if own:
             return _consent(session, runs.open_or_join(session, node, own, request))
     opening = HubClient.of(node).open_or_join(request)
     with node.transaction(by) as session:
         return _consent(session, opening)
+
+
+def _likely_start(
+    session: Session, node: Node, own: Site | None, request: RecipeRequest
+) -> ModelVersion | None:
+    """Only the hub knows for sure. A member declines any order that turns out to be too large."""
+    if own:
+        return runs.starting_version(session, node, own, request)
+    return registry.promoted(session)
 
 
 def _consent(session: Session, opening: Opening) -> Opening:

@@ -10,7 +10,8 @@ from app.site import joining, participation
 from app.site.participation import Participation
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.errors import documented
-from app.web.guards import admins, api_router
+from app.web.guards import admins
+from app.web.routers import api_router
 
 training = api_router(admins, prefix="/api", tags=["Training"])
 membership = api_router(admins, prefix="/api", tags=["Hospitals"])

@@ -13,7 +13,7 @@ from app.blobs import digest_of
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.studies.states import Use, Verdict
 from app.studies.tables import Departure, Study
 from ml.dataset import Example
@@ -89,7 +89,7 @@ def withdraw(session: Session, study: Study) -> None:
 
 def training_examples(node: Node, round_number: int) -> list[Example]:
     with node.transaction() as session:
-        lock_node(session)
+        take_lock(session)
         taken = {"use": Use.IN_USE, "last_round": round_number}
         session.execute(update(Study).filter_by(split=Split.TRAINING).values(taken))
         return in_use(session, node, Split.TRAINING)
@@ -97,7 +97,7 @@ def training_examples(node: Node, round_number: int) -> list[Example]:
 
 def held_back_examples(node: Node, split: Split) -> list[Example]:
     with node.transaction() as session:
-        lock_node(session)
+        take_lock(session)
         arrived, _, resting = _outlook(session, split)
         if arrived >= MIN_PATIENTS:
             _set_use(session, Study.split == split, Use.IN_USE)

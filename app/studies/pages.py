@@ -12,8 +12,9 @@ from app.studies.parameters import OpenWorklist
 from app.studies.tables import Study
 from app.studies.worklist import Worklist
 from app.web.dependencies import Db
-from app.web.guards import page_router, readers
+from app.web.guards import readers
 from app.web.rendering import render
+from app.web.routers import page_router
 from ml.film import MAX_FILE_BYTES
 
 viewing = page_router(readers)

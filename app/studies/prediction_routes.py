@@ -11,7 +11,8 @@ from app.studies.schemas import Answer, BatchItem
 from app.web.admission import OVERLOADED, Admission
 from app.web.dependencies import TheCaller, ThisNode
 from app.web.errors import ProblemDocument, documented
-from app.web.guards import api_router, readers
+from app.web.guards import readers
+from app.web.routers import api_router
 from ml.film import MAX_AGE, MAX_FILE_BYTES
 from ml.hardware import SERVING_THREADS
 

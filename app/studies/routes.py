@@ -11,7 +11,8 @@ from app.studies.parameters import TheWorklist
 from app.studies.schemas import Activation, NewLabel, StudyOut, StudyPage
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.errors import Responses
-from app.web.guards import admins, api_router, readers
+from app.web.guards import admins, readers
+from app.web.routers import api_router
 
 viewing = api_router(readers, prefix="/api/studies", tags=["Studies"])
 managing = api_router(admins, prefix="/api/studies", tags=["Studies"])

@@ -1,40 +1,22 @@
-"""Who may call a route, and how much they may send.
+"""Who may call a route."""
 
-Every router is built here with a guard, so no route is open by omission. The guard runs before
-the body is read, where a FastAPI dependency would first let a stranger upload 100 MB.
-"""
-
-import asyncio
 import hmac
-from collections.abc import Callable, Coroutine
-from contextlib import nullcontext
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.routing import APIRoute
-from fastapi.security import HTTPBearer
-from starlette.types import Message
+from fastapi import Request
 
 from app.accounts import sign_in, tokens
 from app.accounts.roles import Role
 from app.federation import members
 from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from app.fields import displayable
-from app.formats import file_size
 from app.problems import Problem
-from app.web.admission import Admission
-from app.web.dependencies import committing, this_node
-from app.web.errors import ANY_PROBLEM
+from app.web.dependencies import this_node
 
 Guard = Callable[[Request], None]
 
-SMALL_BODY = 64_000
-"""The limit for forms and messages, and the allowance for the form around a file."""
-STALLED_SECONDS = 60
 _SAFE_METHODS = ("GET", "HEAD")
-_BEARER = HTTPBearer(auto_error=False, description="An API token, or a site's credential.")
 
 
 def anyone(request: Request) -> None:
@@ -124,59 +106,3 @@ def cookie_name(request: Request) -> str:
 
 def session_secret(request: Request) -> str:
     return request.cookies.get(cookie_name(request), "")
-
-
-def api_router(
-    guard: Guard, max_file_bytes: int = 0, admission: Admission | None = None, **options: Any
-) -> APIRouter:
-    class GuardedRoute(APIRoute):
-        def __init__(self, path: str, endpoint: Callable[..., Any], **details: Any) -> None:
-            super().__init__(path, committing(endpoint), **details)
-
-        def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-            handle = super().get_route_handler()
-
-            async def guarded(request: Request) -> Response:
-                with admission or nullcontext():
-                    await run_in_threadpool(guard, request)
-                    return await handle(_limited(request, max_file_bytes))
-
-            return guarded
-
-    documentation = [] if guard in (anyone, invited) else [Depends(_BEARER)]
-    return APIRouter(
-        route_class=GuardedRoute, dependencies=documentation, responses=ANY_PROBLEM, **options
-    )
-
-
-def page_router(guard: Guard) -> APIRouter:
-    def guard_page(request: Request) -> None:
-        request.state.is_page = True
-        guard(request)
-
-    return api_router(guard_page, include_in_schema=False)
-
-
-def _limited(request: Request, max_file_bytes: int) -> Request:
-    """The same request, refusing a body past the limit: by its header, or else as it arrives."""
-    received = 0
-
-    def check(size: int) -> None:
-        if size > max_file_bytes + SMALL_BODY:
-            raise HTTPException(
-                413, f"The upload is larger than {file_size(max_file_bytes or SMALL_BODY)}."
-            )
-
-    async def receive() -> Message:
-        nonlocal received
-        try:
-            async with asyncio.timeout(STALLED_SECONDS):
-                message = await request.receive()
-        except TimeoutError:  # Or a stalled upload would keep its place in the queue for good.
-            raise HTTPException(408, "The upload stalled.") from None
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    check(int(request.headers.get("Content-Length", 0)))
-    return Request(request.scope, receive)

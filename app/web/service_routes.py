@@ -6,8 +6,9 @@ from pydantic import BaseModel
 from app.models import registry, serving
 from app.web.dependencies import Db, ThisNode
 from app.web.errors import documented
-from app.web.guards import anyone, api_router, page_router
+from app.web.guards import anyone
 from app.web.rendering import render
+from app.web.routers import api_router, page_router
 
 health = api_router(anyone, tags=["Health"])
 reference = page_router(anyone)

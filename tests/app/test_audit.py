@@ -16,6 +16,12 @@ def deeds(admin, **selection):
     return [(entry["actor"], entry["action"]) for entry in reversed(entries)]
 
 
+def test_stating_ages_is_logged(admin):
+    admin.put("/api/data/ages", json={"youngest": 2, "oldest": 16}).raise_for_status()
+
+    assert [action for _, action in deeds(admin, topic="node")] == ["stated ages"]
+
+
 def test_sign_ins_views_and_labels_are_logged_without_the_patient(serving_node):
     admin, reader = client_of(serving_node, "admin"), client_of(serving_node)
     admin.post("/api/users", json={"name": "reader", "role": "radiologist", "password": PASSWORD})

@@ -153,12 +153,13 @@ def test_evaluate_counts_refusals_apart_and_stores_nothing(live_node, children, 
             shutil.copy(file, tmp_path / "test" / truth)
     ImageOps.invert(Image.open(files[0])).save(tmp_path / "test/normal/negative.png")
     (tmp_path / "test/normal/empty.png").touch()
+    (tmp_path / "test/normal/link.png").symlink_to("nowhere")
     live = live_node(scope_check=True)
     report = json.loads(live.run("evaluate", tmp_path / "test", "--json").stdout)
 
-    assert report["refused"] == {"not_frontal_chest": 1, "unreadable": 1}
+    assert report["refused"] == {"not_frontal_chest": 1, "unreadable": 2}
     assert report["scored"] == sum(report["confusion"].values()) == 20
     accuracy = report["metrics"]["accuracy"]
     assert 0.5 < accuracy["low"] <= accuracy["value"] <= accuracy["high"]
-    assert "Refused 2" in live.run("evaluate", tmp_path / "test").stdout
+    assert "Refused 3" in live.run("evaluate", tmp_path / "test").stdout
     assert not live.node.images.folder.exists()

@@ -170,6 +170,22 @@ def test_a_full_disk_is_shown_on_the_rounds_page_and_waited_out(hub, site, monke
     assert states(hub.step()) == {"North": "done"}
 
 
+@pytest.mark.parametrize("status", [408, 429, 503])
+def test_an_update_that_meets_a_passing_refusal_is_sent_again(hub, site, monkeypatch, status):
+    def refuse(*_arguments):
+        raise Problem(status, "invalid_request", "Not now.")
+
+    hub.start(**SMALL)
+    check_in(site)
+    with monkeypatch.context() as for_a_while:
+        for_a_while.setattr("app.web.routers._limited", refuse)
+        work_off(site)
+    check_in(site)
+    work_off(site)
+
+    assert states(hub.step()) == {"North": "done"}
+
+
 def test_the_next_weights_come_as_a_step_and_must_match_their_hash(hub, site, wire):
     hub.start(**SMALL)
     check_in(site)

@@ -11,6 +11,7 @@ import pytest
 from app.blobs import digest_of
 from app.models import registry
 from app.models.version import ModelVersion
+from app.node_state import node_state
 from app.operations import pruning
 from app.site import adoption, scoring
 from app.studies.tables import Prediction, Study
@@ -35,6 +36,20 @@ def three_versions(hub):
     hub.start(rounds=3, input_size=64)
     results = [(tally(), None), (tally(), tally()), (tally(missed=3), tally())]
     return [hub.play_round(site, *each)["version"] for each in results]
+
+
+def test_a_run_from_an_earlier_version_is_held_to_the_limit_by_that_versions_size(hub, tmp_path):
+    site = hub.add_site("North")
+    hub.start(input_size=96)
+    large = hub.play_round(site, tally())["version"]
+    hub.start(input_size=64)
+    assert hub.play_round(site, tally(), tally())["served"]
+    import_folder(hub.node, films.write_hospital(tmp_path / "films", 10, 0, films_each=1))
+    with hub.node.transaction() as session:
+        node_state(session).max_input_size = 64
+
+    refused = hub.admin.post("/api/runs", json={"from_version": large})
+    assert problem_of(refused) == (409, "over_limit")
 
 
 def test_rollback_pin_and_unpin(hub, three_versions):

@@ -16,13 +16,14 @@ from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from app.models import registry
 from app.models.version import ModelVersion
 from app.node import Node
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.settings import Settings
 from app.web.application import create_app
+from benchmarks.rig.processes import wait_for
 from ml import initial_weights, weights
 from ml.calibration import Calibration
 from ml.scope import Scope
-from tests.support.services import kill_with_children, wait_for
+from tests.support.services import kill_with_children
 
 PASSWORD = "a long enough phrase"
 SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
@@ -64,7 +65,7 @@ def serve_a_useless_model(node):
         scope=Scope([], []),
     )
     with node.transaction() as session:
-        lock_node(session)
+        take_lock(session)
         registry.promote(session, version)
         registry.serve(session, version, "A test wants one.")
     return version.id

@@ -13,7 +13,7 @@ from app.federation.invitation import InvitationText
 from app.federation.tables import Round
 from app.jobs import running
 from app.jobs.tables import Job, JobState
-from app.node_state import lock_node
+from app.node_state import take_lock
 from app.operations import pruning
 from app.site import adoption
 from ml import weights
@@ -90,7 +90,7 @@ class ScriptedHub:
         """What the reconciler and the worker would do, until they wait for a site."""
         while True:
             with self.node.transaction() as session:
-                lock_node(session)
+                take_lock(session)
                 rounds.advance(session, self.node.settings)
                 pruning.discard_spent_updates(session, self.node)
             adoption.advance(self.node)
