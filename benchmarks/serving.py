@@ -20,7 +20,7 @@ from ml.hardware import CORES
 PEER = Path(__file__).parent / "peers" / "litserve_server.py"
 PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]
 """Workers, which share out the cores, and the largest batch."""
-LAPS, SECONDS = 5, 4
+LAPS, SECONDS = 11, 3
 
 
 def litserve(
@@ -56,9 +56,11 @@ def best_settings(originals: Path, folder: Path) -> dict[int, tuple[int, int]]:
         with ExitStack() as stack:
             peer, _ = litserve(*setting, originals, folder, stack)
             measure(peer, 8, seconds=1)
-            for clients in rates:
+            # One client fills no batch, so batching could only win there by chance.
+            loads = list(rates) if setting[1] == 1 else [8]
+            for clients in loads:
                 rates[clients][setting] = measure(peer, clients).rate
-        tried = ", ".join(f"{each[setting]:.1f}/s from {n}" for n, each in rates.items())
+        tried = ", ".join(f"{rates[n][setting]:.1f}/s from {n}" for n in loads)
         print("LitServe with {} workers and batches of {}:".format(*setting), tried, flush=True)
     return {clients: max(each, key=each.__getitem__) for clients, each in rates.items()}
 
