@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from ml.files import sync, write_part
+from ml.files import sync, write_atomically, write_part
 
 
 def digest_of(content: bytes) -> str:
@@ -33,9 +33,9 @@ class BlobStore:
         digest = digest_of(content)
         if digest in self:
             os.utime(self.path(digest))  # Pruning spares the newest.
-            return digest
-        with closing(Incoming(self, content)) as incoming:
-            return incoming.admit()
+        else:
+            write_atomically(self.path(digest), content)
+        return digest
 
 
 class Incoming:

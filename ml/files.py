@@ -11,16 +11,12 @@ from typing import BinaryIO
 @contextmanager
 def written_atomically(path: Path) -> Iterator[BinaryIO]:
     """Only the owner may read the file."""
-    descriptor, temporary = _new_part(path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
+    with _part_in(path.parent) as (file, temporary):
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        file.close()
         os.replace(temporary, path)
-    except BaseException:
-        os.unlink(temporary)
-        raise
     sync(path.parent)
 
 
@@ -31,13 +27,8 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 def write_part(folder: Path, content: bytes) -> str:
     """Under a temporary name, for a caller that syncs and renames it later."""
-    descriptor, temporary = _new_part(folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+    with _part_in(folder) as (file, temporary):
+        file.write(content)
     return temporary
 
 
@@ -50,8 +41,16 @@ def sync(path: str | Path) -> None:
         os.close(descriptor)
 
 
-def _new_part(folder: Path) -> tuple[int, str]:
+@contextmanager
+def _part_in(folder: Path) -> Iterator[tuple[BinaryIO, str]]:
+    """A new file and its temporary name. It is deleted if the block fails."""
     if not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
         sync(folder.parent)
-    return tempfile.mkstemp(dir=folder, suffix=".part")
+    descriptor, temporary = tempfile.mkstemp(dir=folder, suffix=".part")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file, temporary
+    except BaseException:
+        os.unlink(temporary)
+        raise
