@@ -26,9 +26,7 @@ class Problem(Exception):
         self.extensions = extensions
 
     @classmethod
-    def of(cls, refusal: "RefusedImage | Problem") -> "Problem":
-        if isinstance(refusal, Problem):
-            return refusal
+    def of(cls, refusal: RefusedImage) -> "Problem":
         return cls(413 if isinstance(refusal, TooLarge) else 422, refusal.code, str(refusal))
 
 

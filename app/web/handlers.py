@@ -55,7 +55,9 @@ def _error_page(request: Request, problem: Problem) -> Response:
 
 def _as_problem(error: Exception) -> Problem:
     match error:
-        case Problem() | RefusedImage():
+        case Problem():
+            return error
+        case RefusedImage():
             return Problem.of(error)
         case RequestValidationError():
             return Problem(422, "invalid_request", describe_invalid(error.errors()))
