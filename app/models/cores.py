@@ -11,8 +11,8 @@ from ml.hardware import SERVING_THREADS
 P = ParamSpec("P")
 T = TypeVar("T")
 
-FILMS_AT_ONCE = SERVING_THREADS + 1
-"""The largest takes a gigabyte to decode. The spare place is for an import or a heat map."""
+FILMS_AT_ONCE = min(SERVING_THREADS + 1, 4)
+"""The largest takes a gigabyte to decode. Any spare place is for an import or a heat map."""
 
 _places = threading.BoundedSemaphore(FILMS_AT_ONCE)
 _holders: set[int] = set()
