@@ -21,7 +21,7 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def wait_for(condition: Callable[[], T | None], seconds: float = 300, pause: float = 0.1) -> T:
+def wait_for(condition: Callable[[], T | None], seconds: float = 240, pause: float = 0.1) -> T:
     """The condition's first true value. The limit only keeps a fault from hanging the run."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -58,9 +58,21 @@ def running(
     try:
         yield psutil.Process(process.pid)
     finally:
-        with suppress(psutil.NoSuchProcess):
-            _signal_family(psutil.Process(process.pid), signal.SIGKILL)
-        process.wait()
+        kill_with_children(process)
+
+
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    """As a power cut would: none of them gets to tidy up."""
+    family = _signal_family(psutil.Process(process.pid), signal.SIGKILL)
+    process.wait()
+    wait_for(lambda: not any(map(_is_alive, family)), pause=0.01)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 @contextmanager
@@ -72,7 +84,9 @@ def suspended(process: psutil.Process) -> Iterator[None]:
         _signal_family(process, signal.SIGCONT)
 
 
-def _signal_family(process: psutil.Process, number: signal.Signals) -> None:
-    for member in [process, *process.children(recursive=True)]:
+def _signal_family(process: psutil.Process, number: signal.Signals) -> list[psutil.Process]:
+    family = [process, *process.children(recursive=True)]
+    for member in family:
         with suppress(psutil.NoSuchProcess):
             member.send_signal(number)
+    return family

@@ -19,11 +19,10 @@ from app.node import Node
 from app.node_state import take_lock
 from app.settings import Settings
 from app.web.application import create_app
-from benchmarks.rig.processes import wait_for
+from benchmarks.rig.processes import kill_with_children, wait_for
 from ml import initial_weights, weights
 from ml.calibration import Calibration
 from ml.scope import Scope
-from tests.support.services import kill_with_children
 
 PASSWORD = "a long enough phrase"
 SPEAKING = {PROTOCOL_HEADER: PROTOCOL}

@@ -8,28 +8,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import psycopg
 import pytest
 
-from benchmarks.rig.processes import free_port, listens, wait_for
-
-
-def kill_with_children(process):
-    """As a power cut would: none of them gets to tidy up."""
-    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    for member in family:
-        with suppress(psutil.NoSuchProcess):
-            member.kill()
-    process.wait()
-    wait_for(lambda: not any(map(_is_alive, family)), pause=0.01)
-
-
-def _is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+from benchmarks.rig.processes import free_port, kill_with_children, listens, wait_for
 
 
 class _Server:
