@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image
 
 from app.accounts.roles import COMMAND_LINE
+from app.core.settings import Settings
 from app.data import importing, sources
-from app.node import Node
-from app.settings import Settings
+from app.operations.startup import open_node
 
 
 def write_zip(path: Path, images: int) -> None:
@@ -35,7 +35,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
         write_zip(home / "films.zip", images)
-        node = Node(Settings(home=home, database_url=None, shipped_model=False, scope_check=False))
+        node = open_node(
+            Settings(home=home, database_url=None, shipped_model=False, scope_check=False)
+        )
         outcomes = importing.import_all(node, sources.on_disk(home / "films.zip"), COMMAND_LINE)
         for done, outcome in enumerate(outcomes, start=1):
             if done in (1, images // 10, images):

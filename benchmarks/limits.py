@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable
 
 import torch
+from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from ml import guard
-from ml.augmentation import crop_pixels
-from ml.network import SEResNet18
+from ml.network.se_resnet import SEResNet18
+from ml.scope import ood_detector
+from ml.training.augmentation import crop_pixels
 
 SIZE, SIDE = 224, 2048
 
@@ -36,9 +37,12 @@ def operations(work: Callable[[], object]) -> float:
 
 
 def main() -> None:
-    network, features = SEResNet18(), guard.Features()
+    network = SEResNet18()
+    features = nn.Sequential(
+        network.conv1, network.pool, network.layer1, network.layer2, network.layer3
+    )
     film, small, crop = (
-        torch.rand(1, 1, n, n) for n in (SIZE, guard.INPUT_SIZE, crop_pixels(SIZE))
+        torch.rand(1, 1, n, n) for n in (SIZE, ood_detector.INPUT_SIZE, crop_pixels(SIZE))
     )
     serving = operations(lambda: (network(film), features(small)))
     training = operations(lambda: network(crop).sum().backward())

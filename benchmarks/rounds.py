@@ -11,9 +11,9 @@ from pathlib import Path
 
 from benchmarks.peers.flower_deployment import flower
 from benchmarks.rig.federations import federation
-from ml import collection
-from ml.dataset import Example
 from ml.patients import MIN_PATIENTS, Split
+from ml.training import collection
+from ml.training.dataset import Example
 
 SITES = 3
 

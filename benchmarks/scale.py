@@ -17,15 +17,15 @@ import httpx
 import numpy as np
 import torch
 
-from app.federation.invitation import InvitationText
-from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
+from app.protocol.invitation import InvitationText
+from app.protocol.messages import PROTOCOL, PROTOCOL_HEADER
 from benchmarks.rig import servers
 from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
-from ml import weights
-from ml.deltas import UPDATE_LEVELS, Delta
-from ml.guard import shipped_guard
-from ml.metrics import Tally
+from ml.evaluation.metrics import Tally
+from ml.federated.deltas import UPDATE_LEVELS, Delta
+from ml.network import weights
+from ml.scope import ood_detector
 
 PRESENCE = {
     "can_train": True,
@@ -66,7 +66,7 @@ class Site:
         counts = asdict(Tally.of(np.random.default_rng(0).normal(8 * sick - 4, 2), sick))
         scores = dict.fromkeys(["calibration", "candidate", "baseline"], counts) | {
             "weights": self.check_in()["order"]["candidate"]["weights"],
-            "centre": shipped_guard().references[0].centre,
+            "centre": ood_detector.reference_populations()[0].centre,
             "ages": {"youngest": 1, "oldest": 5},
         }
         self._call("PUT", "/rounds/1/scores", json=scores)

@@ -15,7 +15,7 @@ import psutil
 from benchmarks.rig import load, servers
 from benchmarks.rig.load import Results, Target
 from benchmarks.rig.processes import answers, free_port, running, suspended, wait_for
-from ml.hardware import CORES
+from ml.runtime.cores import CORES
 
 PEER = Path(__file__).parent / "peers" / "litserve_server.py"
 PEER_SETTINGS = [(1, 1), (1, 8), (CORES, 1), (CORES, 4)]

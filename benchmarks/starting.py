@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from app import processes
+from app.core import processes
 from benchmarks.rig.processes import answers, free_port, listens, running, wait_for
 
 

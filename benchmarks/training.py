@@ -22,14 +22,15 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from benchmarks.rig import servers
-from ml import collection, initial_weights, training
-from ml.augmentation import crop_pixels
-from ml.dataset import Dataset
-from ml.hardware import Hardware
-from ml.network import SEResNet18
+from ml.network import initial_weights
+from ml.network.se_resnet import SEResNet18
+from ml.training import collection, local_training
+from ml.training.augmentation import crop_pixels
+from ml.training.dataset import Dataset
+from ml.training.hardware import Hardware
 
 SIZE, IMAGES, LAPS = 224, 320, 3
-PLAN = training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4)
+PLAN = local_training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4)
 
 
 def usual_epoch(folder: Path, workers: int) -> Callable[[], object]:
@@ -83,8 +84,8 @@ def main() -> None:
         usual = max((usual_epoch(folder, workers) for workers in (0, 2)), key=rate)
         epochs = {
             "the usual loop": usual,
-            "pneumofed": lambda: training.train(start, dataset, PLAN, hardware),
-            "pneumofed, first stage frozen": lambda: training.train(
+            "pneumofed": lambda: local_training.train(start, dataset, PLAN, hardware),
+            "pneumofed, first stage frozen": lambda: local_training.train(
                 start, dataset, frozen, hardware
             ),
         }

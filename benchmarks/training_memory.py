@@ -9,12 +9,13 @@ import resource
 import tempfile
 from pathlib import Path
 
-from ml import collection, initial_weights, training
-from ml.dataset import Dataset
-from ml.hardware import Hardware
+from ml.network import initial_weights
+from ml.training import collection, local_training
+from ml.training.dataset import Dataset
+from ml.training.hardware import Hardware
 
 SIZE, FEW = 224, 320
-PLAN = training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4, frozen_stages=1)
+PLAN = local_training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4, frozen_stages=1)
 
 
 def main() -> None:
@@ -24,7 +25,7 @@ def main() -> None:
     start = initial_weights.from_scratch(0)
     with tempfile.TemporaryDirectory() as cache:
         for share in (random.Random(0).sample(examples, FEW), examples):
-            training.train(start, Dataset(share, SIZE, Path(cache)), PLAN, Hardware.best())
+            local_training.train(start, Dataset(share, SIZE, Path(cache)), PLAN, Hardware.best())
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
             print(f"{peak} MB after an epoch of {len(share):,} films", flush=True)
 

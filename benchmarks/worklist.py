@@ -17,33 +17,38 @@ from sqlalchemy import insert
 from app.accounts import tokens
 from app.accounts.roles import Role
 from app.accounts.schemas import NewToken
-from app.database import now
+from app.core.database import now
+from app.core.node import Node
+from app.core.settings import Settings
 from app.models import registry
-from app.node import Node
-from app.settings import Settings
-from app.studies import worklist
+from app.operations.startup import open_node
+from app.server.application import create_app
 from app.studies.states import Result
-from app.studies.tables import Prediction, Study
-from app.web.application import create_app
+from app.studies.tables import Image, Prediction, Study
 
 
 def fill(node: Node, count: int) -> str:
     """A year of readings, nine in ten of them labelled. Returns a study's id."""
-    draw, studies, predictions = random.Random(0), [], []
+    draw, studies, images, predictions = random.Random(0), [], [], []
     with node.transaction() as session:
         version = registry.require_served(session)
         for number in range(count):
             probability, key = draw.random(), uuid.UUID(int=draw.getrandbits(128)).hex
             result = Result.PNEUMONIA if probability >= version.threshold else Result.NORMAL
             name, read_at = f"IMG{number}", now() - timedelta(365 * (1 - number / count))
-            study = {"id": key, "digest": key, "pixel_digest": key, "file_name": name}
+            study = {"id": key, "file_name": name}
+            images.append(
+                {**study, "study_id": key, "digest": key, "pixel_digest": key, "is_dicom": False}
+            )
             study |= {"search_text": f"mrn-{number}\n{name.lower()}", "result": result}
-            standing = {"priority": worklist.priority(result, probability), "read_at": read_at}
+            priority = Prediction(label=result, probability=probability).priority
+            standing = {"priority": priority, "read_at": read_at}
             studies.append({**study, **standing, "verdict": result if number % 10 else None})
             answer = {"label": result, "probability": probability, "threshold": version.threshold}
             origin = {"model_version": version.id, "requested_by": "benchmark", "made_at": read_at}
-            predictions.append({"study_id": key, "file_name": name, **answer, **origin})
+            predictions.append({"image_id": key, "file_name": name, **answer, **origin})
         session.execute(insert(Study), studies)
+        session.execute(insert(Image), images)
         session.execute(insert(Prediction), predictions)
     return key
 
@@ -53,7 +58,7 @@ def main() -> None:
     parser.add_argument("--studies", type=int, default=100_000)
     count = parser.parse_args().studies
     with tempfile.TemporaryDirectory() as home:
-        node = Node(Settings(home=Path(home), database_url=None))
+        node = open_node(Settings(home=Path(home), database_url=None))
         study = fill(node, count)
         with node.transaction() as session:
             token = tokens.issue(session, NewToken(name="benchmark", role=Role.ADMIN)).token

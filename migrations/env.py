@@ -5,8 +5,8 @@ import os
 from alembic import context
 from sqlalchemy import Connection
 
-from app.database import connect
-from app.schema import metadata
+from app.core.database import connect
+from app.operations.schema import metadata
 
 
 def run(connection: Connection) -> None:

@@ -53,6 +53,11 @@ def patient_key(identifier: str) -> str:
     return folded.lstrip("0") or "0" if folded.isdecimal() else folded
 
 
+def with_plain_spaces(text: str) -> str:
+    """No-break and ideographic spaces become plain ones. Python counts them as unprintable."""
+    return "".join(" " if unicodedata.category(char) == "Zs" else char for char in text)
+
+
 def is_placeholder(identifier: str) -> bool:
     """What anonymisers and spreadsheets put where there is no id."""
     return re.sub(r"[\W_]", "", identifier.casefold()) in _PLACEHOLDERS

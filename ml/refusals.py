@@ -16,6 +16,12 @@ class TooLarge(RefusedImage):
     code = "too_large"
 
 
+class ConflictingIdentity(RefusedImage):
+    """The sender names another patient or study than the file, or the node's record, does."""
+
+    code = "conflicting_identity"
+
+
 class OutOfScope(RefusedImage):
     """A picture that can be shown, but that the model cannot judge."""
 
@@ -29,6 +35,7 @@ class NotFrontalChest(OutOfScope):
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"Not a frontal chest X-ray. {cause}")
+        self.cause = cause
 
 
 class PopulationNotValidated(OutOfScope):

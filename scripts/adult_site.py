@@ -8,20 +8,20 @@ Run it again to resume.
 import argparse
 from pathlib import Path
 
-import numpy as np
-
 import hospitals
 import public_films
 from app.cli.terminal import progress_bar
 from hospitals import Hospital, Model
-from ml import evaluation, guard, weights
-from ml.evaluation import Case
+from ml.evaluation import intervals
+from ml.evaluation.intervals import Case
+from ml.evaluation.metrics import sigmoid
+from ml.federated.simulation import Federation, Record
 from ml.labels import Label
-from ml.metrics import sigmoid
-from ml.network import Weights
+from ml.network import weights
+from ml.network.se_resnet import Weights
 from ml.patients import Split
-from ml.simulation import Federation, Record
-from ml.training import TrainingPlan
+from ml.scope import ood_detector
+from ml.training.local_training import TrainingPlan
 
 ROUNDS = 3
 PLAN = TrainingPlan(1, hospitals.BATCH_SIZE, learning_rate=2e-4, frozen_stages=1)
@@ -33,9 +33,9 @@ def on_adults(model: Model, adults: Hospital) -> Record:
     dataset = adults.dataset(model.version.input_size, *HELD_BACK)
     scores = zip(dataset.examples, sigmoid(model.scorer.dataset_log_odds(dataset)), strict=True)
     cases = [Case(each.person, each.label == Label.PNEUMONIA, p) for each, p in scores]
-    auc = evaluation.estimates(cases, model.version.threshold)["auc"]
-    batches = adults.dataset(guard.INPUT_SIZE, *HELD_BACK).batches()
-    points = np.concatenate([guard.shipped_guard().points(images) for images in batches])
+    auc = intervals.estimates(cases, model.version.threshold)["auc"]
+    films = adults.dataset(ood_detector.INPUT_SIZE, *HELD_BACK).films()
+    points = list(ood_detector.OodDetector().point.each(films))
     refused = sum(not model.version.scope.covers_film(point) for point in points)
     return {
         "adult AUC": auc and f"{auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f})",
@@ -49,9 +49,11 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     given = parser.parse_args()
     cache = given.work / "cache"
-    adults = Hospital("NIH", public_films.adults(given.nih), guard.REFERENCE_AGES["adults"], cache)
+    adults = Hospital(
+        "NIH", public_films.adults(given.nih), ood_detector.REFERENCE_AGES["adults"], cache
+    )
     members = [*hospitals.childrens_hospitals(given.kermany, cache), adults]
-    shipped = Model.read(Path(guard.__file__).parent / "shipped")
+    shipped = Model.read(Path(__file__).parents[1] / "ml" / "shipped")
     size = shipped.version.input_size
 
     def observe(aggregate: Weights) -> Record:

@@ -12,17 +12,20 @@ from pathlib import Path
 
 import hospitals
 from hospitals import Hospital, Model
-from ml import aggregation, bounds, collection, fedavg, guard, initial_weights, training
-from ml.dataset import Dataset
-from ml.deltas import AGGREGATE_LEVELS, UPDATE_LEVELS, Delta
-from ml.hardware import Hardware
+from ml.evaluation.metrics import Tally
+from ml.federated import aggregation, bounds, fedavg
+from ml.federated.deltas import AGGREGATE_LEVELS, UPDATE_LEVELS, Delta
 from ml.labels import Label
-from ml.metrics import Tally
-from ml.network import Weights
+from ml.network import initial_weights
+from ml.network.se_resnet import Weights
 from ml.patients import Split
+from ml.scope import ood_detector
+from ml.training import collection, local_training
+from ml.training.dataset import Dataset
+from ml.training.hardware import Hardware
 
 SITES, ROUNDS, SIZE = 5, 6, 96
-PLAN = training.TrainingPlan(1, hospitals.BATCH_SIZE, 2e-4, frozen_stages=1)
+PLAN = local_training.TrainingPlan(1, hospitals.BATCH_SIZE, 2e-4, frozen_stages=1)
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,9 @@ def run(trial: Trial, members: list[Hospital], work: Path) -> tuple[Model | None
     set_aside: set[str] = set()
 
     def update(number: int, hospital: Hospital, position: int) -> tuple[Weights, int, float]:
-        schedule = training.round_schedule(position, ROUNDS)
+        schedule = local_training.round_schedule(position, ROUNDS)
         plan = replace(PLAN, seed=fedavg.training_seed(0, position, number), schedule=schedule)
-        made = training.train(current, hospital.site(SIZE).dataset, plan, Hardware.best())
+        made = local_training.train(current, hospital.site(SIZE).dataset, plan, Hardware.best())
         error = carried.get(number, {})
         exact = {name: tensor + error.get(name, 0) for name, tensor in made.delta.items()}
         delta = Delta.rounded(exact, UPDATE_LEVELS)
@@ -99,7 +102,7 @@ def main() -> None:
     parser.add_argument("trials", nargs="+", choices=TRIALS)
     given = parser.parse_args()
     examples, cache = collection.read(given.kermany), given.work / "cache"
-    ages = guard.REFERENCE_AGES["children"]
+    ages = ood_detector.REFERENCE_AGES["children"]
     shares = enumerate(collection.deal(examples, SITES), start=1)
     members = [Hospital(f"Site {number}", share, ages, cache) for number, share in shares]
     patients = collection.of_split(examples, Split.CALIBRATION, Split.VALIDATION)

@@ -4,19 +4,21 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.blobs import digest_of
-from app.federation import promotion
-from app.federation.messages import Ages, Scores
-from app.federation.reports import Gate
+from app.core.blobs import digest_of
+from app.hub import gate
 from app.models.version import ModelVersion
-from ml import collection, guard, weights
-from ml.dataset import Dataset, Example
-from ml.hardware import Hardware
-from ml.inference import Scorer
-from ml.metrics import Tally
-from ml.network import Weights
+from app.protocol.messages import Ages, Scores
+from app.protocol.reports import Gate
+from ml.evaluation.metrics import Tally
+from ml.evaluation.scoring import Scorer
+from ml.federated.simulation import Site
+from ml.network import weights
+from ml.network.se_resnet import Weights
 from ml.patients import Split
-from ml.simulation import Site
+from ml.scope import ood_detector
+from ml.training import collection
+from ml.training.dataset import Dataset, Example
+from ml.training.hardware import Hardware
 
 BATCH_SIZE = 16
 
@@ -69,28 +71,28 @@ class Hospital:
 
     @functools.cached_property
     def _centre(self) -> list[float]:
-        held_back = self.dataset(guard.INPUT_SIZE, Split.CALIBRATION, Split.VALIDATION)
-        return guard.shipped_guard().centre(held_back)
+        held_back = self.dataset(ood_detector.INPUT_SIZE, Split.CALIBRATION, Split.VALIDATION)
+        return ood_detector.OodDetector().centre(held_back.films())
 
 
 def childrens_hospitals(kermany: Path, cache: Path) -> list[Hospital]:
     shares = zip("ABC", collection.deal(collection.read(kermany), 3), strict=True)
-    ages = guard.REFERENCE_AGES["children"]
+    ages = ood_detector.REFERENCE_AGES["children"]
     return [Hospital(f"Kermany {letter}", share, ages, cache) for letter, share in shares]
 
 
 def validate(
     aggregate: Weights, size: int, hospitals: list[Hospital], served: Model | None
-) -> tuple[Model, promotion.Verdict]:
+) -> tuple[Model, gate.GateDecision]:
     """In fp16, so that what is validated is what would ship."""
     content = weights.to_bytes({name: tensor.half() for name, tensor in aggregate.items()})
     scorer = Scorer(weights.from_bytes(content), Hardware.best())
     scores = {hospital.name: hospital.scores(scorer, size, served) for hospital in hospitals}
-    references = guard.shipped_guard().references
+    references = ood_detector.reference_populations()
     images = sum(len(hospital.site(size).dataset) for hospital in hospitals)
-    turnout = promotion.Turnout(scores, len(scores), images)
+    turnout = gate.Turnout(scores, len(scores), images)
     before = served.version if served else None
-    verdict = promotion.judge(scores, before, references, turnout, Gate())
+    verdict = gate.judge(scores, before, references, turnout, Gate())
     version = ModelVersion(
         weights=digest_of(content),
         input_size=size,

@@ -3,9 +3,9 @@
 import csv
 from pathlib import Path
 
-from ml import collection
-from ml.dataset import Example
 from ml.labels import Label
+from ml.training import collection
+from ml.training.dataset import Example
 
 
 def adults(folder: Path) -> list[Example]:

@@ -14,12 +14,12 @@ from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from app.core.settings import Settings
 from app.models import evaluating
-from app.node import Node
-from app.settings import Settings
+from app.operations.startup import open_node
 from hospitals import Model
-from ml.evaluation import CALIBRATION_BINS, Case
-from ml.metrics import Metrics, Tally
+from ml.evaluation.intervals import CALIBRATION_BINS, Case
+from ml.evaluation.metrics import Metrics, Tally
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     given = parser.parse_args()
     candidate = Model.read(given.work)
-    node = Node(Settings(home=given.work / "node", database_url=None, shipped_model=False))
+    node = open_node(Settings(home=given.work / "node", database_url=None, shipped_model=False))
     node.weights.add(candidate.content)
     cases, refused = evaluating.score(
         node, candidate.version, evaluating.labelled_files(given.test)

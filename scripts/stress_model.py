@@ -13,11 +13,11 @@ import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
 from hospitals import Model
-from ml import collection
-from ml.film import Film
-from ml.imaging import decode, network_input
-from ml.metrics import Tally
+from ml.evaluation.metrics import Tally
+from ml.imaging.decoding import decode, network_input
+from ml.imaging.film import Film
 from ml.patients import Split
+from ml.training import collection
 
 SIDE = 224
 CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {

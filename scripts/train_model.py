@@ -11,9 +11,9 @@ from pathlib import Path
 
 import hospitals
 from app.cli.terminal import progress_bar
-from ml import initial_weights
-from ml.simulation import Federation
-from ml.training import TrainingPlan
+from ml.federated.simulation import Federation
+from ml.network import initial_weights
+from ml.training.local_training import TrainingPlan
 
 SEED = 0
 RUNS = [

@@ -6,8 +6,8 @@ import hypothesis
 import pytest
 import torch
 
-from app.node import Node
-from app.settings import Settings
+from app.core.settings import Settings
+from app.operations.startup import open_node
 from tests.support import services
 from tests.support.nodes import LiveNode, client_of
 from tests.support.scripted_hub import ScriptedHub
@@ -68,7 +68,7 @@ def make_node(tmp_path):
 
     def make(name="node", **settings):
         made.append(
-            Node(
+            open_node(
                 Settings(
                     **{
                         "home": tmp_path / name,

@@ -3,9 +3,9 @@ import threading
 
 from celery.signals import setup_logging, worker_shutting_down
 
-from app import logs, processes
+from app.core import logs, processes
 from app.jobs import heartbeat
-from app.node import Node
+from app.operations.startup import open_node
 from worker.tasks import create_worker
 
 
@@ -15,7 +15,7 @@ def main() -> None:
     # Celery waits for running tasks before it exits, so they must hear of it and stop early.
     stopping = threading.Event()
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
-    node = Node()
+    node = open_node()
     setup_logging.connect(lambda **_: logs.configure(node.settings), weak=False)
     threading.Thread(target=heartbeat.keep_beating, args=(node, stopping), daemon=True).start()
     # Threads, as CUDA cannot start after a fork; several, so that training holds up nothing.

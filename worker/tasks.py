@@ -3,13 +3,13 @@ import threading
 
 from celery import Celery
 
-from app.federation import work as hub
+from app.core.node import Node
+from app.hub import tasks as hub
 from app.jobs import running
 from app.jobs.queue import celery_app, task_name
 from app.jobs.tables import JobKind
-from app.node import Node
 from app.site import adoption
-from app.site import work as site
+from app.site import tasks as site
 
 NICENESS = max(10, os.getpriority(os.PRIO_PROCESS, 0))
 """A radiologist's film comes before training."""
@@ -18,7 +18,7 @@ WORK: dict[JobKind, running.Work] = {
     JobKind.TRAIN: site.train,
     JobKind.AGGREGATE: hub.aggregate,
     JobKind.VALIDATE: site.validate,
-    JobKind.TRY: adoption.try_version,
+    JobKind.TRY: adoption.validate_locally,
 }
 
 

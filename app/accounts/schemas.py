@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from app.accounts.roles import Role
-from app.fields import Input, Name
+from app.core.fields import Input, Name
 
 PersonsRole = Literal[Role.RADIOLOGIST, Role.ADMIN]
 TypedPassword = Annotated[str, Field(max_length=256)]

@@ -13,11 +13,11 @@ from app.accounts.roles import Caller
 from app.accounts.tables import BrowserSession, SignInAttempt, User
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.credentials import hashed, new_secret
-from app.database import act_as, now
-from app.node import Node
-from app.node_state import take_lock
-from app.problems import Problem
+from app.core.credentials import hashed, new_secret
+from app.core.database import act_as, now
+from app.core.errors import Problem, Throttled, Unauthenticated
+from app.core.lock import take_lock
+from app.core.node import Node
 
 SESSION_LIFETIME = timedelta(hours=12)
 THROTTLE_WINDOW = timedelta(minutes=10)
@@ -52,7 +52,7 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
             # Only a known name: people sometimes type their password into that field.
             known = user.name if user else ""
             audit.record(session, Topic.SIGN_IN, "failed to sign in", known, {"from": address})
-        raise Problem(401, "wrong_password", "The name or the password is wrong.")
+        raise Unauthenticated("wrong_password", "The name or the password is wrong.")
     with node.transaction() as session:
         session.execute(delete(SignInAttempt).where(same_name, same_address))
     return user
@@ -67,7 +67,7 @@ def _decoy_hash() -> str:
 def _throttled(wait: timedelta) -> Problem:
     seconds = max(math.ceil(wait.total_seconds()), 1)
     detail = f"Too many failed attempts. Try again in {math.ceil(seconds / 60)} min."
-    return Problem(429, "throttled", detail, {"Retry-After": str(seconds)})
+    return Throttled("throttled", detail, retry_seconds=seconds)
 
 
 def start_session(session: Session, user: User, address: str) -> str:

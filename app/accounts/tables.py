@@ -4,7 +4,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.accounts.roles import Role
-from app.database import Table, now
+from app.core.database import Table, now
 
 
 class User(Table):

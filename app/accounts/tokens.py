@@ -8,9 +8,9 @@ from app.accounts.schemas import IssuedToken, NewToken
 from app.accounts.tables import ApiToken
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.credentials import hashed, new_secret
-from app.database import now
-from app.problems import found
+from app.core.credentials import hashed, new_secret
+from app.core.database import now
+from app.core.errors import found
 
 _VALID = select(ApiToken.name, ApiToken.role).filter_by(
     secret_hash=bindparam("hash"), revoked_at=None

@@ -9,9 +9,9 @@ from app.accounts.schemas import FirstAdmin, NewUser, UserChange
 from app.accounts.tables import BrowserSession, SetupLink, User
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.credentials import hashed, new_secret
-from app.node_state import take_lock
-from app.problems import Problem, found
+from app.core.credentials import hashed, new_secret
+from app.core.errors import Conflict, Forbidden, found
+from app.core.lock import take_lock
 
 passwords = PasswordHash.recommended()
 
@@ -33,7 +33,7 @@ def create(session: Session, new: NewUser) -> User:
     password_hash = passwords.hash(new.password)
     take_lock(session)
     if by_name(session, new.name):
-        raise Problem(409, "name_taken", f"There is already a user named {new.name}.")
+        raise Conflict("name_taken", f"There is already a user named {new.name}.")
     user = User(
         name=new.name, folded_name=new.name.casefold(), role=new.role, password_hash=password_hash
     )
@@ -54,7 +54,7 @@ def change(session: Session, user_id: int, changes: UserChange) -> User:
     if changes.disabled is not None:
         user.disabled = changes.disabled
     if was_admin and not has_admin(session):
-        raise Problem(409, "last_admin", "This is the only admin. Make another one first.")
+        raise Conflict("last_admin", "This is the only admin. Make another one first.")
     if password_hash or user.disabled:
         session.execute(delete(BrowserSession).where(BrowserSession.user_id == user.id))
     noted = changes.model_dump(exclude_none=True) | (
@@ -76,8 +76,7 @@ def new_setup_code(session: Session) -> str | None:
 
 def check_setup_code(session: Session, code: str) -> None:
     if has_admin(session) or session.get(SetupLink, hashed(code)) is None:
-        raise Problem(
-            403,
+        raise Forbidden(
             "invalid_link",
             "This link has been used or replaced. Until an admin exists, "
             "each start of the node prints a new one.",

@@ -5,8 +5,8 @@ from enum import StrEnum
 from sqlalchemy import Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.blobs import digest_of
-from app.database import Table
+from app.core.blobs import digest_of
+from app.core.database import SingleRow, Table
 
 
 class Topic(StrEnum):
@@ -41,3 +41,12 @@ class Entry(Table):
         at = self.at.astimezone(UTC).isoformat(timespec="microseconds")
         fields = [self.number, at, self.actor, self.topic, self.action, self.subject, self.detail]
         return digest_of(json.dumps([previous, *fields]).encode())
+
+
+class ChainHead(SingleRow):
+    """The newest entry, noted apart so that cutting entries off the end shows."""
+
+    __tablename__ = "audit_head"
+
+    length: Mapped[int] = mapped_column(default=0)
+    hash: Mapped[str] = mapped_column(default="")

@@ -4,8 +4,7 @@ from pydantic import BaseModel, Field, computed_field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.audit.tables import Entry
-from app.node_state import NodeState
+from app.audit.tables import ChainHead, Entry
 
 
 class Verification(BaseModel):
@@ -23,7 +22,7 @@ class Verification(BaseModel):
 
 def verify(session: Session, earlier_head: str | None = None) -> Verification:
     """Whoever can write the database can forge a whole chain, but not one with `earlier_head`."""
-    length, head = session.execute(select(NodeState.audit_length, NodeState.audit_head)).one()
+    length, head = session.execute(select(ChainHead.length, ChainHead.hash)).one()
     fault = _first_fault(session, length, head)
     if earlier_head and not fault:
         noted = select(Entry.number).filter_by(hash=earlier_head)

@@ -15,9 +15,9 @@ def token(
     """Print a new API token."""
     from app.accounts import tokens
     from app.accounts.schemas import NewToken
-    from app.node import Node
+    from app.operations.startup import open_node
 
-    with Node().transaction(COMMAND_LINE.actor) as session:
+    with open_node().transaction(COMMAND_LINE.actor) as session:
         issued = tokens.issue(session, NewToken(name=name, role=role))
     print(issued.token)
 
@@ -26,10 +26,10 @@ def password(name: Annotated[str, typer.Argument(help="The user's name.")]) -> N
     """Set a user's password, for when no admin can sign in to do it."""
     from app.accounts import users
     from app.accounts.schemas import UserChange
-    from app.node import Node
-    from app.problems import found
+    from app.core.errors import found
+    from app.operations.startup import open_node
 
-    node = Node()
+    node = open_node()
     with node.transaction() as session:
         user = found(users.by_name(session, name), "user")
     typed = typer.prompt("New password", hide_input=True, confirmation_prompt=True)

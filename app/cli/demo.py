@@ -22,7 +22,7 @@ def demo(
 ) -> None:
     """Divide the patients among real nodes on this machine, and train a model from the start."""
     from app.cli import demo_federation
-    from app.federation.recipe import RecipeRequest
+    from app.protocol.recipe import RecipeRequest
 
     recipe = RecipeRequest(start=start, rounds=rounds, patience=rounds, input_size=size)
     if not demo_federation.run(data, sites, recipe, keep_serving=not exit_after):

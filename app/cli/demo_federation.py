@@ -12,26 +12,26 @@ from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
 
-import torch
-
-from app import processes
 from app.accounts import tokens, users
 from app.accounts.roles import COMMAND_LINE, Role
 from app.accounts.schemas import NewToken, NewUser
 from app.cli.following import follow
 from app.cli.terminal import remarks, with_progress
+from app.core import processes
+from app.core.errors import InvalidInput, Problem
+from app.core.settings import Settings
+from app.core.tables import NodeRecord
 from app.data import importing, planning, sources
 from app.data.outcomes import NOTEWORTHY
 from app.data.planning import Wanted
 from app.data.sources import Source
-from app.federation import members
-from app.federation.recipe import RecipeRequest
+from app.hub import members
+from app.models.tables import ServingState
 from app.models.version import MAX_INPUT_SIZE
-from app.node import Node
-from app.node_state import NodeState, node_state
-from app.problems import Problem
-from app.settings import Settings
-from app.site import adoption, joining, participation
+from app.operations import membership, training
+from app.operations.startup import open_node
+from app.protocol.recipe import RecipeRequest
+from app.site import adoption, participation
 from app.site.participation import Participation
 from app.studies import cohorts
 from ml.patients import MIN_PATIENTS, Split, deal, patient_from_file_name
@@ -45,7 +45,7 @@ class Hospital:
             ["database_url", "broker_url", "api_url", "tls_certificate", "tls_key"]
         )
         self._settings = unset | {"shipped_model": "0", "home": str(root / f"hospital-{letter}")}
-        self.node = Node(Settings(**self._settings))  # type: ignore[arg-type]
+        self.node = open_node(Settings(**self._settings))  # type: ignore[arg-type]
         self._log = self.node.home / "serve.log"
 
     def start(self, threads: int, cleanup: ExitStack) -> None:
@@ -66,11 +66,16 @@ class Hospital:
 
     def check_running(self) -> None:
         if self._process.poll() is not None:
-            raise Problem(500, "node_stopped", f"{self.name} has stopped. See {self._log}.")
+            raise Problem("node_stopped", f"{self.name} has stopped. See {self._log}.")
 
-    def state(self) -> NodeState:
+    @property
+    def url(self) -> str:
         with self.node.transaction() as session:
-            return node_state(session)
+            return NodeRecord.of(session).url
+
+    def versions(self) -> ServingState:
+        with self.node.transaction() as session:
+            return ServingState.of(session)
 
 
 def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bool:
@@ -104,7 +109,7 @@ def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bo
         _give_access(hospitals)
         wait_until(lambda: _all_ready(hub))
 
-        opening = participation.train(hub.node, recipe, COMMAND_LINE.actor)
+        opening = training.train(hub.node, recipe, COMMAND_LINE.actor)
         ended_well = follow(hub.node, opening.run_id, check_running)
         wait_until(lambda: all(_has_caught_up(hospital, hub) for hospital in hospitals))
         minutes, seconds = divmod(round(time.monotonic() - began), 60)
@@ -116,11 +121,11 @@ def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bo
 
 
 def _divide(source: Source, count: int) -> list[list[Wanted]]:
-    steps = planning.plan(source.paths, source.read)
-    wanted = {step.path: step for step in steps if isinstance(step, Wanted)}
+    steps = planning.plan(source.paths, source.read).steps
+    wanted = {step.path: step for step in steps if isinstance(step, Wanted) and step.label}
     if not wanted:
         detail = "There are no training images in folders named normal or pneumonia."
-        raise Problem(422, "not_enough_data", detail)
+        raise InvalidInput("not_enough_data", detail)
     patients = {
         path: step.patient or patient_from_file_name(Path(path).name) or path
         for path, step in wanted.items()
@@ -129,7 +134,6 @@ def _divide(source: Source, count: int) -> list[list[Wanted]]:
 
 
 def _import(source: Source, shares: dict[Hospital, list[Wanted]]) -> None:
-    torch.set_num_threads(1)  # An image to a core is faster than all cores on each image.
     pool = ThreadPoolExecutor(os.cpu_count())
     imports = [
         pool.submit(importing.import_image, hospital.node, image, source.read, COMMAND_LINE)
@@ -152,19 +156,19 @@ def _check_data(hospital: Hospital) -> None:
         counts = cohorts.summary(session)
     if counts[Split.TRAINING].patients_needed:
         detail = f"Each hospital needs {MIN_PATIENTS} training patients. Use fewer --sites."
-        raise Problem(422, "not_enough_data", detail)
+        raise InvalidInput("not_enough_data", detail)
     splits = ", ".join(f"{each.patients} {split}" for split, each in counts.items())
     remarks.print(f"{hospital.name} has these patients: {splits}.")
 
 
 def _federate(hub: Hospital, others: list[Hospital]) -> None:
     with hub.node.transaction() as session:
-        members.rename(session, members.own_site(session).id, hub.name)
+        membership.rename(session, members.own_site(session).id, hub.name)
     for hospital in others:
-        new = members.NewInvitation(name=hospital.name, url=hub.state().url)
+        new = members.NewInvitation(name=hospital.name, url=hub.url)
         with hub.node.transaction() as session:
             issued = members.invite(session, hub.node.settings, new)
-        joining.join(hospital.node, issued.invitation, COMMAND_LINE.actor)
+        membership.join(hospital.node, issued.invitation, COMMAND_LINE.actor)
     for hospital in (hub, *others):
         choice = Participation(automatic=hospital is not hub, max_input_size=MAX_INPUT_SIZE)
         with hospital.node.transaction() as session:
@@ -177,7 +181,7 @@ def _give_access(hospitals: list[Hospital]) -> None:
         with hospital.node.transaction() as session:
             users.create(session, NewUser(name="admin", role=Role.ADMIN, password=password))
             issued = tokens.issue(session, NewToken(name="demo", role=Role.RADIOLOGIST))
-        print(f"\n{hospital.name}  {hospital.state().url}")
+        print(f"\n{hospital.name}  {hospital.url}")
         print(f"  home   {hospital.node.home}\n  token  {issued.token}")
     print(f"\nSign in at any of them as admin, with the password {password}\n", flush=True)
 
@@ -190,13 +194,13 @@ def _all_ready(hub: Hospital) -> bool:
 
 def _has_caught_up(hospital: Hospital, hub: Hospital) -> bool:
     with hospital.node.transaction() as session:
-        knows = node_state(session).promoted_version_id == hub.state().promoted_version_id
-        busy = participation.has_open_round(session) or adoption.is_pending(session)
-        return knows and not busy and bool(participation.rounds(session))
+        knows = ServingState.of(session).promoted_version_id == hub.versions().promoted_version_id
+        busy = training.has_open_round(session) or adoption.is_pending(session)
+        return knows and not busy and bool(training.rounds(session))
 
 
 def _serving(hospitals: list[Hospital]) -> str:
-    versions = {hospital.name: hospital.state().served_version_id for hospital in hospitals}
+    versions = {hospital.name: hospital.versions().served_version_id for hospital in hospitals}
     if len(distinct := set(versions.values())) > 1:
         return " ".join(f"{name} serves {each or 'nothing'}." for name, each in versions.items())
     [version] = distinct

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from app.cli.terminal import with_progress
-from app.formats import counted, decimal, percent
+from app.core.formats import counted, decimal, percent
 
 _FIGURES = {
     "accuracy": ("Accuracy", percent),
@@ -28,9 +28,9 @@ def evaluate(
 ) -> None:
     """Measure the served model on labelled images, with 95% intervals. Nothing is stored."""
     from app.models import evaluating, registry
-    from app.node import Node
+    from app.operations.startup import open_node
 
-    files, node = evaluating.labelled_files(data), Node()
+    files, node = evaluating.labelled_files(data), open_node()
     with node.transaction() as session:
         version = registry.require_served(session)
     cases, refused = evaluating.score(node, version, with_progress(files, "Scoring"))

@@ -3,7 +3,7 @@
 from pydantic import ValidationError
 from sqlalchemy.exc import ArgumentError, OperationalError
 
-from app.problems import Problem, describe_invalid
+from app.core.errors import Problem, describe_invalid
 
 
 def explanation(error: Exception) -> str | None:

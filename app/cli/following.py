@@ -6,12 +6,12 @@ from collections.abc import Callable
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 
 from app.cli.terminal import remarks
-from app.federation.reports import RoundReport
-from app.federation.states import STAGE_DURING, RoundState
-from app.formats import counted, decimal, percent
-from app.node import Node
-from app.node_state import node_state
-from app.site import participation
+from app.core.formats import counted, decimal, percent
+from app.core.node import Node
+from app.operations import training
+from app.protocol.reports import RoundReport
+from app.protocol.states import STAGE_DURING, RoundState
+from app.site.tables import Membership
 
 
 def follow(node: Node, run_id: int, check: Callable[[], None] = lambda: None) -> bool:
@@ -24,7 +24,7 @@ def follow(node: Node, run_id: int, check: Callable[[], None] = lambda: None) ->
     with Progress(*columns, console=remarks, transient=True, disable=not remarks.is_terminal) as ui:
         while True:
             with node.transaction() as session:
-                history, hub_error = participation.rounds(session), node_state(session).hub_error
+                history, hub_error = training.rounds(session), Membership.of(session).hub_error
             if hub_error and hub_error != last_error:
                 remarks.print(f"{hub_error} Still waiting.")
             last_error = hub_error

@@ -27,19 +27,20 @@ def import_images(
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each file.")] = False,
 ) -> None:
     """Add labelled images to this hospital's data. Running it again adds only what is new."""
+    from app.core.fields import displayable
     from app.data import importing, sources
-    from app.data.outcomes import NOTEWORTHY, ImportStatus
-    from app.fields import displayable
-    from app.node import Node
+    from app.data.outcomes import NOTEWORTHY
+    from app.operations.startup import open_node
     from app.studies import cohorts
+    from app.studies.states import ImportStatus
 
-    source, node, counts = sources.on_disk(path, labels), Node(), Counter[ImportStatus]()
+    source, node, counts = sources.on_disk(path, labels), open_node(), Counter[ImportStatus]()
     if not (files := source.size):
         raise typer.BadParameter(f"{path} holds no files.")
     with progress_bar("Importing") as progress:
         for outcome in importing.import_all(node, source, COMMAND_LINE):
             counts[outcome.status] += 1
-            progress(counts.total() / files)
+            progress(min(counts.total() / files, 1))
             if as_json:
                 print(json.dumps(outcome.model_dump()))
             elif outcome.status in NOTEWORTHY:

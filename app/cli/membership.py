@@ -16,14 +16,15 @@ def invite(
     ] = None,
 ) -> None:
     """On the hub: print a one-use invitation for another hospital."""
-    from app.federation import members
-    from app.node import Node
-    from app.node_state import node_state
+    from app.core.tables import NodeRecord
+    from app.hub import members
+    from app.operations import membership
+    from app.operations.startup import open_node
 
-    node = Node()
+    node = open_node()
     with node.transaction(COMMAND_LINE.actor) as session:
-        new = members.NewInvitation(name=name, url=url or node_state(session).public_url)
-        issued = members.invite(session, node.settings, new)
+        new = members.NewInvitation(name=name, url=url or NodeRecord.of(session).public_url)
+        issued = membership.invite(session, node, new)
     print(issued.invitation)
     if issued.warning:
         remarks.print(f"{issued.warning} For another machine, serve with --host, or give --url.")
@@ -44,26 +45,29 @@ def join(
     ] = None,
 ) -> None:
     """Join the hub that made the invitation."""
-    from app.node import Node
-    from app.site import joining, participation
+    from app.operations import membership
+    from app.operations.startup import open_node
+    from app.site import participation
+    from app.site.tables import Consent
 
     choice = participation.Participation(
         automatic=automatic, max_epochs=max_epochs, max_input_size=max_size
     )
-    node = Node()
-    state = joining.join(node, invitation, COMMAND_LINE.actor)
-    kept = {"automatic": automatic or state.automatic, "batch_size": state.batch_size}
+    node = open_node()
+    state = membership.join(node, invitation, COMMAND_LINE.actor)
     with node.transaction(COMMAND_LINE.actor) as session:
+        before = Consent.locked(session)
+        kept = {"automatic": automatic or before.automatic, "batch_size": before.batch_size}
         participation.choose(session, choice.model_copy(update=kept))
     print(f"Joined {state.hub_url} as {state.site_name}.")
 
 
 def leave() -> None:
     """Leave the hub. This node keeps its studies and the model that it serves."""
-    from app.node import Node
-    from app.site import joining
+    from app.operations import membership
+    from app.operations.startup import open_node
 
-    told = joining.leave(Node(), COMMAND_LINE.actor)
+    told = membership.leave(open_node(), COMMAND_LINE.actor)
     print("This node is its own hub again.")
     if not told:
         remarks.print("The hub could not be told. Ask its admin to revoke this hospital.")
@@ -71,10 +75,10 @@ def leave() -> None:
 
 def revoke(name: Annotated[str, typer.Argument(help="The member hospital's name.")]) -> None:
     """On the hub: put a hospital out. It needs a new invitation to come back."""
-    from app.federation import members
-    from app.node import Node
-    from app.problems import found
+    from app.core.errors import found
+    from app.hub import members
+    from app.operations.startup import open_node
 
-    with Node().transaction(COMMAND_LINE.actor) as session:
+    with open_node().transaction(COMMAND_LINE.actor) as session:
         members.revoke(session, found(members.by_name(session, name.strip()), "member").id)
     print(f"Revoked {name}.")

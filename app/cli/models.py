@@ -8,7 +8,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import results
-from app.formats import decimal
+from app.core.formats import decimal
 
 Version = Annotated[str, typer.Argument(help="Its id, as `pneumofed models` shows it.")]
 
@@ -19,13 +19,13 @@ def models(
     """Show the versions, their parents, and why each was served or held back."""
     from rich.table import Table
 
-    from app.models import lineage
-    from app.node import Node
-    from app.node_state import node_state
+    from app.models.tables import ServingState
+    from app.operations import lineage
+    from app.operations.startup import open_node
 
-    node = Node()
+    node = open_node()
     with node.transaction() as session:
-        stories, pinned = lineage.stories(session, node), node_state(session).pinned
+        stories, pinned = lineage.stories(session, node), ServingState.of(session).pinned
     if as_json:
         print(json.dumps([story.model_dump(mode="json") for story in stories], indent=2))
         return
@@ -42,33 +42,33 @@ def models(
 
 def pin(version: Version) -> None:
     """Serve this version on this node, and adopt no other until `unpin`."""
-    from app.models import choosing
-    from app.node import Node
+    from app.models import pinning
+    from app.operations.startup import open_node
 
-    node = Node()
+    node = open_node()
     with node.transaction(COMMAND_LINE.actor) as session:
-        choosing.pin(session, node, version)
+        pinning.pin(session, node, version)
     print(f"Version {version} is served and pinned.")
 
 
 def unpin() -> None:
     """Follow the federation's version again, once it passes a new trial here."""
-    from app.models import choosing
-    from app.node import Node
+    from app.models import pinning
+    from app.operations.startup import open_node
 
-    with Node().transaction(COMMAND_LINE.actor) as session:
-        choosing.unpin(session)
+    with open_node().transaction(COMMAND_LINE.actor) as session:
+        pinning.unpin(session)
     print("This node follows the federation again.")
 
 
 def rollback() -> None:
     """Serve and pin the version that this node served before."""
-    from app.models import choosing
-    from app.node import Node
+    from app.models import pinning
+    from app.operations.startup import open_node
 
-    node = Node()
+    node = open_node()
     with node.transaction(COMMAND_LINE.actor) as session:
-        version = choosing.roll_back(session, node)
+        version = pinning.roll_back(session, node)
     print(f"Version {version.id} is served and pinned. To undo it: pneumofed unpin")
 
 
@@ -78,9 +78,9 @@ def export(
 ) -> None:
     """Write a version's weights, calibration, threshold and scope to a new zip."""
     from app.models import exporting
-    from app.node import Node
+    from app.operations.startup import open_node
 
-    node, file = Node(), file or Path(f"pneumofed-{version}.zip")
+    node, file = open_node(), file or Path(f"pneumofed-{version}.zip")
     with node.transaction(COMMAND_LINE.actor) as session:
         content = exporting.as_zip(session, node, version)
     with file.open("xb") as written:

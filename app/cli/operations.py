@@ -8,7 +8,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import progress_bar, remarks
-from app.formats import counted
+from app.core.formats import counted
 
 audit = typer.Typer(help="Check the audit log.", no_args_is_help=True)
 
@@ -39,24 +39,24 @@ def verify(
 ) -> None:
     """Check that no entry has been changed or removed, and print the newest hash."""
     from app.audit import verifying
-    from app.node import Node
-    from app.problems import Problem
+    from app.core.errors import Conflict
+    from app.operations.startup import open_node
 
-    with Node().transaction() as session:
+    with open_node().transaction() as session:
         checked = verifying.verify(session, head and head.strip().lower())
     if checked.fault:
-        raise Problem(409, "broken_chain", checked.verdict)
+        raise Conflict("broken_chain", checked.verdict)
     print(checked.head)
     remarks.print(checked.verdict)
 
 
 def backup(file: Annotated[Path, typer.Argument(dir_okay=False, help="A new zip.")]) -> None:
     """Write the database, images, weights and certificate to one file. The node may be serving."""
-    from app.node import Node
     from app.operations import backups
+    from app.operations.startup import open_node
 
     with progress_bar("Backing up") as progress:
-        copied, missing = backups.write(Node(), file, COMMAND_LINE.actor, progress)
+        copied, missing = backups.write(open_node(), file, COMMAND_LINE.actor, progress)
     print(f"Wrote {file}, with {counted(copied, 'file')}. It holds patient data, unencrypted.")
     if missing:
         remarks.print(f"{counted(missing, 'file')} had been deleted meanwhile, or lost before.")
@@ -66,8 +66,8 @@ def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="What `backup` wrote.")],
 ) -> None:
     """Make a node from a backup, in a new home with an empty database."""
+    from app.core.settings import Settings
     from app.operations import backups
-    from app.settings import Settings
 
     with progress_bar("Restoring") as progress:
         node = backups.restore(Settings(), file, COMMAND_LINE.actor, progress)

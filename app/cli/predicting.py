@@ -1,7 +1,6 @@
 """The command that scores image files."""
 
 import json
-from concurrent.futures import wait
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import remarks, with_progress
-from app.formats import FINDINGS, score
+from app.core.formats import FINDINGS, score
 from ml import folders
 
 
@@ -18,21 +17,18 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each file.")] = False,
 ) -> None:
     """Score X-rays with the served model, and keep them as studies. No server is needed."""
-    from app.fields import displayable
-    from app.node import Node
-    from app.problems import Problem
-    from app.studies import reading
+    from app.core.errors import Problem
+    from app.core.fields import displayable
+    from app.operations.startup import open_node
+    from app.studies import intake
+    from app.studies.answer import Answer
 
-    node, files, refused = Node(), _files(paths), 0
+    node, files, refused = open_node(), _files(paths), 0
     for root, path in with_progress(files, "Scoring"):
         try:
             with path.open("rb") as file:
-                upload = reading.Upload(file, folders.name_within(root, path), COMMAND_LINE.name)
-                reply = reading.predict(node, upload)
-                try:
-                    answer = reply.result()
-                finally:
-                    wait([reply])  # Or Ctrl-C could leave a film on the disk without its study.
+                upload = intake.Upload(file, folders.name_within(root, path), COMMAND_LINE)
+                answer = Answer.of(intake.take_in(node, upload))
         except (Problem, OSError) as error:
             refused += 1
             detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)

@@ -24,8 +24,8 @@ def reproduce(
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Of every run.")] = 0,
 ) -> None:
     """Run the paper's experiments, and write tables and plots. Run it again to resume."""
-    from app.problems import Problem
-    from app.settings import Settings
+    from app.core.errors import InvalidInput
+    from app.core.settings import Settings
     from ml.paper import design, report, running
 
     out = out or Settings().private_folder("reproduce") / preset
@@ -41,5 +41,5 @@ def reproduce(
             accuracy = results[run].history[-1]["validation_accuracy"]
             remarks.print(f"{title}. Validation accuracy {accuracy:.1%}.")
     except (running.UnusableData, running.Diverged) as failure:
-        raise Problem(422, "cannot_reproduce", str(failure)) from None
+        raise InvalidInput("cannot_reproduce", str(failure)) from None
     print(report.write(out, laboratory, results))

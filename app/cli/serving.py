@@ -18,16 +18,16 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the API and the pages, and run the worker."""
-    from app import server
+    from app.server import serve
 
-    server.serve(host, port, tls, with_worker=not no_worker)
+    serve.serve(host, port, tls, with_worker=not no_worker)
 
 
 def worker() -> None:
     """Run the worker alone, for a container or a GPU machine."""
-    from app.node import Node
-    from app.processes import python_module
+    from app.core.processes import python_module
+    from app.operations.startup import open_node
 
-    Node()  # Reports bad settings in the way that every command does.
+    open_node()  # Reports bad settings in the way that every command does.
     command = python_module("worker")
     os.execv(command[0], command)

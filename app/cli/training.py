@@ -7,7 +7,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import remarks, results
-from app.formats import decimal, percent
+from app.core.formats import decimal, percent
 
 
 def train(
@@ -44,9 +44,10 @@ def train(
 ) -> None:
     """Train here in the open round, opening a run if none is open. Prints the round's number."""
     from app.cli.following import follow
-    from app.federation.recipe import RecipeRequest
-    from app.node import Node
-    from app.site import participation
+    from app.jobs.heartbeat import has_worker
+    from app.operations import training
+    from app.operations.startup import open_node
+    from app.protocol.recipe import RecipeRequest
 
     options = {
         "rounds": rounds,
@@ -67,14 +68,14 @@ def train(
         "deadline_minutes": deadline,
     }
     chosen = {name: value for name, value in options.items() if value is not None}
-    node = Node()
-    opening = participation.train(node, RecipeRequest.model_validate(chosen), COMMAND_LINE.actor)
+    node = open_node()
+    opening = training.train(node, RecipeRequest.model_validate(chosen), COMMAND_LINE.actor)
     print(opening.round_number, flush=True)
     if not opening.new:
         remarks.print(f"Joined run {opening.run_id}, which was open already and keeps its recipe.")
     if not node.is_serving():
         remarks.print("Training begins once this node is running: pneumofed serve")
-    elif not node.has_worker():
+    elif not has_worker(node):
         remarks.print("Training begins once this node has a worker running: pneumofed worker")
     if wait and not follow(node, opening.run_id):
         raise typer.Exit(1)
@@ -86,11 +87,11 @@ def rounds(
     """Show the history of rounds."""
     from rich.table import Table
 
-    from app.node import Node
-    from app.site import participation
+    from app.operations import training
+    from app.operations.startup import open_node
 
-    with Node().transaction() as session:
-        history = participation.rounds(session)
+    with open_node().transaction() as session:
+        history = training.rounds(session)
     if as_json:
         print(json.dumps([report.model_dump(mode="json") for report in history], indent=2))
         return

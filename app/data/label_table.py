@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 from unicodedata import normalize
 
+from app.core.fields import displayable
 from app.data import spreadsheets
 from app.data.spreadsheets import Rows, UnusableTable
-from app.fields import displayable
 from ml.labels import Label
-from ml.patients import is_placeholder
+from ml.patients import is_placeholder, with_plain_spaces
 
 MAX_ROWS = 200_000
 MAX_TITLE_ROWS = 20
@@ -18,6 +19,8 @@ HEADINGS = {
     "file": "path filepath imagepath file filename image imagename imagefile imageindex imageid",
     "label": "label labels class diagnosis finding findings findinglabels pneumonia",
     "patient": "patientid mrn patientnumber patientno patient",
+    "accession": "accessionnumber accessionno accession accno",
+    "uid": "studyinstanceuid studyuid",
     "split": "split",
 }
 """In order of preference, without case, spaces or punctuation."""
@@ -42,6 +45,8 @@ class Row:
     held_out: bool = False
     fault: str | None = None
     """Why the row cannot be used."""
+    accession_number: str | None = None
+    study_instance_uid: str | None = None
 
 
 def read(content: bytes) -> list[Row]:
@@ -55,7 +60,10 @@ def read(content: bytes) -> list[Row]:
                 rows += islice(_rows(sheet, number, names, columns), MAX_ROWS + 1 - len(rows))
                 break
     if not has_header:
-        raise UnusableTable("The table needs a header row with the columns file and label.")
+        raise UnusableTable(
+            "The table needs a header row with the column label, and with file, accession number "
+            "or study instance UID."
+        )
     if len(rows) > MAX_ROWS:
         raise UnusableTable(f"The table has more than {MAX_ROWS:,} rows.")
     return rows
@@ -68,7 +76,9 @@ def _columns(names: list[str]) -> dict[str, int] | None:
         ]
         for role, headings in HEADINGS.items()
     }
-    if not found["file"] or not (found["label"] or found["patient"]):
+    if not (found["file"] or found["accession"] or found["uid"]) or not (
+        found["label"] or found["patient"]
+    ):
         return None
     for role, places in found.items():
         rivals = [names[place] for place in places]
@@ -86,19 +96,31 @@ def _rows(sheet: Rows, header: int, names: list[str], columns: dict[str, int]) -
         }
         if not any(values.values()):
             continue
-        file = values.get("file", "")
+        row = Row(number, values.get("file", ""))
         try:
-            if any(cell.strip() for cell in cells[len(names) :]) or "\n" in "".join(
-                values.values()
-            ):
+            row = replace(row, **_study_keys(values))
+            overflows = any(cell.strip() for cell in cells[len(names) :])
+            if overflows or "\n" in "".join(values.values()):
                 raise ValueError("Its cells do not line up with the header. Check its quotes.")
             label = _label(values.get("label", ""), asks_yes_or_no)
-            patient = _patient(values.get("patient", ""))
+            patient = _identifier(values.get("patient", ""), "patient id")
         except ValueError as fault:
-            yield Row(number, file, fault=displayable(str(fault), 300))
+            yield replace(row, fault=displayable(str(fault), 300))
         else:
             held_out = re.search("test|hold.?out|held.?out", values.get("split", "").casefold())
-            yield Row(number, file, label, patient, bool(held_out))
+            yield replace(row, label=label, patient=patient, held_out=bool(held_out))
+
+
+def _study_keys(values: dict[str, str]) -> dict[str, Any]:
+    try:
+        return {
+            "accession_number": _identifier(values.get("accession", ""), "accession number"),
+            "study_instance_uid": _identifier(values.get("uid", ""), "study instance UID"),
+        }
+    except ValueError:
+        if values.get("file"):  # The row finds its image without them.
+            return {}
+        raise
 
 
 def _label(cell: str, asks_yes_or_no: bool) -> Label | None:
@@ -116,11 +138,12 @@ def _label(cell: str, asks_yes_or_no: bool) -> Label | None:
     return _ANSWERS[word]
 
 
-def _patient(cell: str) -> str | None:
+def _identifier(cell: str, what: str) -> str | None:
+    cell = with_plain_spaces(cell)
     if _ROUNDED_NUMBER.fullmatch(cell):
-        raise ValueError(f"Excel has rounded the patient id to {cell}. Format the column as text.")
+        raise ValueError(f"Excel has rounded the {what} to {cell}. Format the column as text.")
     if len(cell) > 80 or not cell.isprintable():
-        raise ValueError("A patient id is plain text of up to 80 characters.")
+        raise ValueError(f"The {what} must be plain text of up to 80 characters.")
     if is_placeholder(cell):
         return None
     return re.sub(r"^(\d+)\.0$", r"\1", cell)  # As pandas writes a column of numbers with gaps.

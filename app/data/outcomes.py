@@ -1,17 +1,6 @@
-from enum import StrEnum
-
 from pydantic import BaseModel, Field
 
-
-class ImportStatus(StrEnum):
-    ADDED = "added"
-    DUPLICATE = "duplicate"
-    CONFLICT = "conflict"
-    FLAGGED = "flagged"
-    """Added, but the same pixels are here under another patient id, so neither is used."""
-    HELD_OUT = "held_out"
-    SKIPPED = "skipped"
-
+from app.studies.states import ImportStatus
 
 NOTEWORTHY = (ImportStatus.CONFLICT, ImportStatus.FLAGGED, ImportStatus.SKIPPED)
 

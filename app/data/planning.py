@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from app.core.fields import displayable
 from app.data import label_table, spreadsheets
-from app.data.finding import Finder
+from app.data.file_matching import FileMatcher
+from app.data.keyed_rows import KeyedRows, Mention
 from app.data.label_table import Row
-from app.data.outcomes import ImportStatus, Outcome, skipped
+from app.data.outcomes import Outcome, skipped
 from app.data.spreadsheets import UnusableTable
-from app.fields import displayable
+from app.studies.states import ImportStatus
 from ml import folders
 from ml.labels import Label
 from ml.patients import patient_key
@@ -24,41 +26,54 @@ class Wanted(BaseModel):
     """An image to open and add."""
 
     path: str
-    label: Label
+    label: Label | None = Field(description="Null if the file's tags must find its row.")
     patient: str | None = None
+    accession_number: str | None = None
+    study_instance_uid: str | None = None
+
+    def as_mention(self) -> Mention:
+        said = self.model_dump(exclude={"path"})
+        return "the request", Row(0, self.path, **said)
 
 
-Mention = tuple[str, Row]
-"""A row, and where it stands."""
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Wanted | Outcome]
+    keyed: KeyedRows | None
 
 
-def plan(
-    paths: Sequence[PurePath], read: Callable[[PurePath], bytes]
-) -> Iterator[Wanted | Outcome]:
+def plan(paths: Sequence[PurePath], read: Callable[[PurePath], bytes]) -> Plan:
     """`paths` start at the imported folder. Only the tables among them are `read`."""
     paths = [path for path in paths if not folders.is_litter(path)]
     images = [path for path in paths if not spreadsheets.is_table(path)]
     tables = [path for path in paths if spreadsheets.is_table(path)]
-    finder, mentions = Finder(images if tables else []), defaultdict[PurePath, list[Mention]](list)
+    matcher = FileMatcher(images if tables else [])
+    steps: list[Wanted | Outcome] = []
+    mentions, keyed = defaultdict[PurePath, list[Mention]](list), list[Mention]()
     for table in tables:
         try:
             rows = label_table.read(read(table))
         except (UnusableTable, RefusedImage) as fault:
-            yield skipped(table, displayable(str(fault), 300))
+            steps.append(skipped(table, displayable(str(fault), 300)))
             continue
         for row in rows:
             where = f"{table.name}, row {row.number}"
-            matches = finder.find(row.file, near=table.parent)
+            mention = where, replace(row, held_out=row.held_out or _lists_test_images(table))
+            matches = matcher.find(row.file, near=table.parent) if row.file else []
             if len(matches) == 1:
-                held_out = row.held_out or _lists_test_images(table)
-                mentions[matches[0]].append((where, replace(row, held_out=held_out)))
+                mentions[matches[0]].append(mention)
+            elif row.accession_number or row.study_instance_uid:
+                keyed.append(mention)
             else:
-                yield skipped(where, _not_found(row, matches))
+                steps.append(skipped(where, _not_found(row, matches)))
     for image in images:
-        yield decide(image, mentions.get(image, []), has_table=bool(tables))
+        steps.append(decide(image, mentions.get(image, []), bool(tables), bool(keyed)))
+    return Plan(steps, KeyedRows(keyed) if keyed else None)
 
 
-def decide(path: PurePath, mentions: list[Mention], has_table: bool = False) -> Wanted | Outcome:
+def decide(
+    path: PurePath, mentions: list[Mention], has_table: bool = False, tags_may_tell: bool = False
+) -> Wanted | Outcome:
     if folders.is_held_out(path) or any(row.held_out for _, row in mentions):
         detail = "Test images are never trained on."
         return Outcome(path=str(path), status=ImportStatus.HELD_OUT, detail=detail)
@@ -69,17 +84,22 @@ def decide(path: PurePath, mentions: list[Mention], has_table: bool = False) -> 
     labels = {row.label: where for where, row in mentions if row.label}
     if in_folder := folders.label_of(path):
         labels.setdefault(in_folder, "its folder")
-    patients = {patient_key(row.patient): row.patient for _, row in mentions if row.patient}
+    rows = [row for _, row in mentions]
+    patients = {patient_key(row.patient): row.patient for row in rows if row.patient}
     if len(labels) > 1:
         detail = f"It is {' but '.join(f'{label} by {where}' for label, where in labels.items())}."
         return Outcome(path=str(path), status=ImportStatus.CONFLICT, detail=detail)
     if len(patients) > 1:
         return skipped(path, f"It has two patients: {' and '.join(w for w, _ in mentions[:5])}.")
-    if not labels:
+    if not labels and not tags_may_tell:
         no_row = "No table gives its label, and its" if has_table else "Its"
         return skipped(path, f"{no_row} own folder is not named normal or pneumonia.")
     return Wanted(
-        path=str(path), label=next(iter(labels)), patient=next(iter(patients.values()), None)
+        path=str(path),
+        label=next(iter(labels), None),
+        patient=next(iter(patients.values()), None),
+        accession_number=next(filter(None, (row.accession_number for row in rows)), None),
+        study_instance_uid=next(filter(None, (row.study_instance_uid for row in rows)), None),
     )
 
 
@@ -91,4 +111,4 @@ def _not_found(row: Row, matches: list[PurePath]) -> str:
     name = displayable(row.file, 100)
     if matches:
         return f"“{name}” could be {matches[0]} or {matches[1]}. Give its folder too."
-    return f"There is no file “{name}”." if name else "It names no file."
+    return f"There is no file “{name}”." if name else row.fault or "It names no file."

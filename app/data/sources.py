@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 from typing import BinaryIO
 
+from app.core.errors import InvalidInput, TooLarge
 from app.data import spreadsheets
-from app.problems import Problem
-from ml import folders, imaging
-from ml.film import FILE_TOO_LARGE, MAX_FILE_BYTES
-from ml.refusals import TooLarge, Unreadable
+from ml import folders, refusals
+from ml.imaging import decoding
+from ml.imaging.film import FILE_TOO_LARGE, MAX_FILE_BYTES
+from ml.refusals import Unreadable
 
 MAX_FILES = 200_000
 MAX_ZIP_BYTES = 20_000_000_000
 MAX_UNPACKED_BYTES = 100_000_000_000
-_MAX_INDEX_BYTES = 400 * MAX_FILES
+_MAX_READ_BYTES = MAX_FILE_BYTES + 1
+"""Enough for any image, and for an index with 500 bytes for each of `MAX_FILES`."""
 TOO_MANY_FILES = f"An import takes up to {MAX_FILES:,} files. Divide this one."
 
 
@@ -47,8 +49,8 @@ def on_disk(path: Path, table: Path | None = None) -> Source:
 
 def _of_files(files: dict[PurePath, Path]) -> Source:
     if len(files) > MAX_FILES:
-        raise Problem(413, "too_large", TOO_MANY_FILES)
-    return Source(list(files), lambda name: imaging.read_file(files[name]))
+        raise TooLarge(TOO_MANY_FILES)
+    return Source(list(files), lambda name: decoding.read_file(files[name]))
 
 
 def _with_only_table(source: Source, table: Path) -> Source:
@@ -57,20 +59,29 @@ def _with_only_table(source: Source, table: Path) -> Source:
     name = PurePath(*top, table.name if spreadsheets.is_table(table) else f"{table.name}.csv")
     return Source(
         [name, *images],
-        lambda path: imaging.read_file(table) if path == name else source.read(path),
+        lambda path: decoding.read_file(table) if path == name else source.read(path),
     )
+
+
+class _BoundedReads:
+    """zipfile reads the whole index at once, however large the zip says that it is."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+
+    def read(self, size: int = -1) -> bytes:
+        if size > _MAX_READ_BYTES:
+            raise TooLarge(TOO_MANY_FILES)
+        return self._file.read(size)
 
 
 def in_zip(file: BinaryIO, name: str) -> Source:
     """Nothing is unpacked to disk, so an entry's path is only ever a name."""
     try:
-        # zipfile loads the whole index at once, so its size is checked first.
-        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-        if end and end[zipfile._ECD_SIZE] > _MAX_INDEX_BYTES:  # type: ignore[attr-defined]
-            raise Problem(413, "too_large", TOO_MANY_FILES)
-        archive = zipfile.ZipFile(file)
+        archive = zipfile.ZipFile(_BoundedReads(file))
     except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-        raise Problem(422, "unreadable", "The file is not a zip, or is cut short.") from None
+        raise InvalidInput("unreadable", "The file is not a zip, or is cut short.") from None
     top = PurePosixPath(name).stem
     entries: dict[PurePath, zipfile.ZipInfo] = {
         PurePosixPath(top, entry.filename.replace("\\", "/").lstrip("/")): entry
@@ -78,17 +89,15 @@ def in_zip(file: BinaryIO, name: str) -> Source:
         if not entry.filename.endswith(("/", "\\"))
     }
     if len(entries) > MAX_FILES:
-        raise Problem(413, "too_large", TOO_MANY_FILES)
+        raise TooLarge(TOO_MANY_FILES)
     if sum(entry.file_size for entry in entries.values()) > MAX_UNPACKED_BYTES:
-        raise Problem(
-            413, "too_large", f"The zip unpacks to over {MAX_UNPACKED_BYTES // 10**9} GB."
-        )
+        raise TooLarge(f"The zip unpacks to over {MAX_UNPACKED_BYTES // 10**9} GB.")
     return Source(list(entries), lambda path: _read_entry(archive, entries[path]))
 
 
 def _read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if entry.file_size > MAX_FILE_BYTES:
-        raise TooLarge(FILE_TOO_LARGE)
+        raise refusals.TooLarge(FILE_TOO_LARGE)
     if entry.flag_bits & 1:
         raise Unreadable("It needs a password. Unpack the zip, and import the folder.")
     # zipfile unpacks the other methods without a bound, whatever size the entry states.

@@ -7,10 +7,11 @@ from dataclasses import asdict
 from sqlalchemy import update
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.database import now
-from app.node import Node
-from app.node_state import NodeState
-from ml import hardware
+from app.core.database import now
+from app.core.node import Node
+from app.core.tables import is_alive
+from app.jobs.tables import WorkerStatus
+from ml.training import hardware
 
 SECONDS = 5
 
@@ -18,10 +19,15 @@ SECONDS = 5
 def keep_beating(node: Node, stopping: threading.Event) -> None:
     def beat(**values: object) -> None:
         with suppress(SQLAlchemyError), node.transaction() as session:
-            session.execute(update(NodeState).values(values))
+            session.execute(update(WorkerStatus).values(values))
 
     found = asdict(hardware.survey())
     while not stopping.is_set():
-        beat(worker_seen_at=now(), worker_hardware=found)
+        beat(seen_at=now(), hardware=found)
         stopping.wait(SECONDS)
-    beat(worker_seen_at=None)
+    beat(seen_at=None)
+
+
+def has_worker(node: Node) -> bool:
+    with node.transaction() as session:
+        return is_alive(WorkerStatus.of(session).seen_at)

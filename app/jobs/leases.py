@@ -5,9 +5,9 @@ from datetime import timedelta
 from sqlalchemy import case, delete, select, update
 from sqlalchemy.orm import Session
 
-from app.database import Json, now
+from app.core.database import Json, now
+from app.core.lock import take_lock
 from app.jobs.tables import Job, JobKind, JobState, Slot
-from app.node_state import lock_node
 
 LEASE = timedelta(seconds=20)
 MAX_CRASHES = 3
@@ -34,7 +34,8 @@ def cancel(session: Session, slot: Slot) -> None:
 
 def take_due(session: Session) -> list[Job]:
     """Jobs that are new, or whose task or worker was lost. Each is due again after a lease."""
-    lock_node(session)  # A job's maker rings while it holds this, and has not committed yet.
+    # Whoever creates a job wakes this loop before committing, so wait for their lock.
+    take_lock(session)
     lapsed = update(Job).where(Job.lease_until <= now())
     got_further = Job.progress > Job.furthest
     session.execute(

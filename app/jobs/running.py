@@ -10,13 +10,13 @@ from typing import Any
 from sqlalchemy import update
 from sqlalchemy.exc import SQLAlchemyError
 
-from app.database import Json, now
+from app.core.database import Json, now
+from app.core.errors import Problem
+from app.core.node import Node
+from app.core.outages import RETRY_SECONDS, outage_of
 from app.jobs.leases import LEASE
 from app.jobs.tables import Job, JobState
-from app.node import Node
-from app.outages import RETRY_SECONDS, outage_of
-from app.problems import Problem
-from ml.dataset import Progress
+from ml.progress import Progress
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def run(node: Node, job_id: str, work: Work, stopping: threading.Event) -> None:
 
 def _attempt(node: Node, job: Job, work: Work, lease: "_Lease") -> Json:
     """The values that the job's row should end with."""
-    extra = {"fields": {"job": job.kind, "round": job.round_number, "attempt": job.attempt}}
+    extra = {"job": job.kind, "round": job.round_number, "attempt": job.attempt}
     log.log(logging.DEBUG if job.error else logging.INFO, "began to %s", job.kind, extra=extra)
     try:
         result = work(node, job.order, lease.report)

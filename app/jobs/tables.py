@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Json, Table, now
+from app.core.database import Json, SingleRow, Table, now
 
 
 class Slot(StrEnum):
@@ -12,7 +12,7 @@ class Slot(StrEnum):
 
     HUB = "hub"
     SITE = "site"
-    TRIAL = "trial"
+    ADOPTION = "adoption"
 
 
 class JobKind(StrEnum):
@@ -50,3 +50,10 @@ class Job(Table):
     progress: Mapped[float] = mapped_column(default=0)
     result: Mapped[str | None]
     error: Mapped[str | None]
+
+
+class WorkerStatus(SingleRow):
+    __tablename__ = "worker_status"
+
+    seen_at: Mapped[datetime | None]
+    hardware: Mapped[Json | None]

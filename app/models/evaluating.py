@@ -6,14 +6,16 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from app.core.errors import InvalidInput
+from app.core.node import Node
 from app.models import serving
 from app.models.version import ModelVersion
-from app.node import Node
-from app.problems import Problem
-from ml import evaluation, folders, imaging, refusals
-from ml.evaluation import Case, Estimate
+from ml import folders, refusals
+from ml.evaluation import intervals
+from ml.evaluation.intervals import Case, Estimate
+from ml.evaluation.metrics import Confusion
+from ml.imaging import decoding
 from ml.labels import Label
-from ml.metrics import Confusion
 from ml.patients import patient_from_file_name, patient_key
 
 
@@ -32,12 +34,12 @@ def labelled_files(data: Path) -> list[tuple[Path, Label]]:
     names = {file: folders.name_within(data, file) for file in folders.files_under(data)}
     labelled = [(file, label) for file, name in names.items() if (label := folders.label_of(name))]
     if not labelled:
-        raise Problem(
-            422, "no_images", f"{data} has no images in folders named normal or pneumonia."
+        raise InvalidInput(
+            "no_images", f"{data} has no images in folders named normal or pneumonia."
         )
     if len({folders.is_held_out(names[file]) for file, _ in labelled}) > 1:
         detail = f"{data} holds a test folder beside other images. Name the one to evaluate."
-        raise Problem(422, "mixed_splits", detail)
+        raise InvalidInput("mixed_splits", detail)
     return labelled
 
 
@@ -48,12 +50,14 @@ def score(
     cases, refused = [], Counter[str]()
     for path, label in files:
         try:
-            film = imaging.decode(imaging.read_file(path))
+            film = decoding.decode(decoding.read_file(path))
             probability = serving.probability(node, version, film)
         except refusals.RefusedImage as refusal:
             refused[refusal.reason or refusal.code] += 1
         else:
-            named = film.facts.patient_id or patient_from_file_name(path.name)
+            named = (film.metadata and film.metadata.patient_id) or patient_from_file_name(
+                path.name
+            )
             patient = patient_key(named) if named else str(path)
             cases.append(Case(patient, label == Label.PNEUMONIA, probability))
     return cases, refused
@@ -66,6 +70,6 @@ def summarise(version: ModelVersion, cases: list[Case], refused: Counter[str]) -
         scored=len(cases),
         patients=len({case.patient for case in cases}),
         refused=refused,
-        confusion=evaluation.confusion(cases, version.threshold),
-        metrics=evaluation.estimates(cases, version.threshold) if cases else {},
+        confusion=intervals.confusion(cases, version.threshold),
+        metrics=intervals.estimates(cases, version.threshold) if cases else {},
     )

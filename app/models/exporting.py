@@ -7,8 +7,8 @@ from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.audit.tables import Topic
+from app.core.node import Node
 from app.models import registry
-from app.node import Node
 
 
 def as_zip(session: Session, node: Node, version_id: str) -> bytes:

@@ -1,92 +1,60 @@
-"""The networks that this process keeps in memory."""
+"""The compiled networks that this process keeps in memory."""
 
 import functools
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections import defaultdict
 
-from app.blobs import BlobStore
+import safetensors.numpy
+
+from app.core.node import Node
 from app.models.version import Network
-from app.node import Node
-from ml import guard, hardware, weights
-from ml.hardware import Hardware
-from ml.imaging import Pixels
-from ml.inference import Scorer
-from ml.network import Weights
+from ml.files import write_atomically
+from ml.runtime import openvino, precision
+from ml.runtime.openvino import CompiledNetwork
+from ml.scope.ood_detector import OodDetector
 
-if TYPE_CHECKING:  # Not every machine has OpenVINO.
-    from ml.quick import QuickNetwork
-
-# Apart, so that loading an old version for its heat map holds up few predictions.
-_loading_scorer, _loading_quick = threading.Lock(), threading.Lock()
+KEPT_CLASSIFIERS = 3
+"""The served one, and others that are being validated or are drawing a heat map."""
+IN_8_BITS, IN_FP32 = "8 bits", "fp32"
 
 
-@dataclass(frozen=True)
-class _File:
-    digest: str
-    store: BlobStore = field(compare=False)
-
-    def weights(self) -> Weights:
-        return weights.from_bytes(self.store.read(self.digest))
+def classifier(node: Node, network: Network) -> CompiledNetwork:
+    """What answers for this network: in `/predict`, in heat maps and in validation alike."""
+    return node.service(Classifiers).get(network)
 
 
-def scorer(node: Node, network: Network) -> Scorer:
-    """In PyTorch, as the hospitals validated it. On the GPU, if there is one."""
-    with _loading_scorer:
-        return _scorer(_file_of(node, network))
+def detector(node: Node) -> OodDetector:
+    return node.service(_detector)
 
 
-def exact_log_odds(node: Node, network: Network) -> Callable[[Pixels], float]:
-    """In fp32."""
-    graph = _graph_for(node, network, in_8_bits=False)
-    return (lambda pixels: graph(pixels).item()) if graph else scorer(node, network).film_log_odds
+def precision_of(node: Node, network: Network) -> str | None:
+    """None until the node has first run the network."""
+    record = node.precisions / f"{network.weights}.{network.input_size}"
+    return record.read_text() if record.exists() else None
 
 
-def quick(node: Node, network: Network) -> "QuickNetwork | None":
-    return _graph_for(node, network, in_8_bits=True)
+def _detector(_node: Node) -> OodDetector:
+    return OodDetector()
 
 
-def _graph_for(node: Node, network: Network, in_8_bits: bool) -> "QuickNetwork | None":
-    if not hardware.has_openvino() or _has_gpu():
-        return None
-    with _loading_quick:
-        return _graph(_file_of(node, network), network.input_size, in_8_bits)
+class Classifiers:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._compiled = functools.lru_cache(KEPT_CLASSIFIERS)(self._compile)
+        # One for each network, so that compiling an old one holds up no prediction.
+        self._locks = defaultdict[tuple[str, int], threading.Lock](threading.Lock)
 
+    def get(self, network: Network) -> CompiledNetwork:
+        key = network.weights, network.input_size
+        with self._locks[key]:
+            return self._compiled(*key)
 
-def _file_of(node: Node, network: Network) -> _File:
-    return _File(network.weights, node.weights)
-
-
-@functools.cache
-def _has_gpu() -> bool:
-    return Hardware.best().device.type == "cuda"
-
-
-def exact_guard() -> guard.Guard:
-    with _loading_quick:
-        return guard.shipped_guard()
-
-
-def quick_guard() -> "QuickNetwork | None":
-    with _loading_quick:
-        return _quick_guard() if hardware.has_openvino() else None
-
-
-@functools.lru_cache(maxsize=3)  # The served version, and others whose heat maps are asked for.
-def _scorer(file: _File) -> Scorer:
-    return Scorer(file.weights(), Hardware.best())
-
-
-@functools.lru_cache(maxsize=4)  # Both precisions of the served version, and of the one before.
-def _graph(file: _File, size: int, in_8_bits: bool) -> "QuickNetwork":
-    from ml.quick import classifier
-
-    return classifier(file.weights(), size, in_8_bits)
-
-
-@functools.cache
-def _quick_guard() -> "QuickNetwork":
-    from ml.quick import guard_points
-
-    return guard_points(guard.shipped_tensors(), guard.INPUT_SIZE)
+    def _compile(self, digest: str, size: int) -> CompiledNetwork:
+        """The choice of precision is written down, for the node's other processes and restarts."""
+        weights = safetensors.numpy.load(self._node.weights.read(digest))
+        if chosen := precision_of(self._node, Network(weights=digest, input_size=size)):
+            return openvino.classifier(weights, size, in_8_bits=chosen == IN_8_BITS)
+        rounded, exact = (openvino.classifier(weights, size, each) for each in (True, False))
+        chosen = IN_8_BITS if precision.is_close_enough(rounded, exact, size) else IN_FP32
+        write_atomically(self._node.precisions / f"{digest}.{size}", chosen.encode())
+        return rounded if chosen == IN_8_BITS else exact

@@ -8,17 +8,16 @@ from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.blobs import BlobStore
-from app.models.tables import StoredVersion
+from app.core.blobs import BlobStore
+from app.core.errors import Conflict, Unavailable, found
+from app.models.tables import ServingState, StoredVersion
 from app.models.version import ModelVersion
-from app.node_state import NodeState, node_state
-from app.problems import Problem, found
 
 SHIPPED = files("ml") / "shipped"
 
 _MANIFESTS = select(cast(StoredVersion.manifest, String))
-_SERVED = _MANIFESTS.join(NodeState, NodeState.served_version_id == StoredVersion.id)
-_PROMOTED = _MANIFESTS.join(NodeState, NodeState.promoted_version_id == StoredVersion.id)
+_SERVED = _MANIFESTS.join(ServingState, ServingState.served_version_id == StoredVersion.id)
+_PROMOTED = _MANIFESTS.join(ServingState, ServingState.promoted_version_id == StoredVersion.id)
 
 
 def add(session: Session, version: ModelVersion) -> StoredVersion:
@@ -31,9 +30,10 @@ def add(session: Session, version: ModelVersion) -> StoredVersion:
 
 def promote(session: Session, version: ModelVersion) -> None:
     """Note that the hub's gate has passed it. `app.site.adoption` decides whether to serve it."""
+    state = ServingState.locked(session)
     stored = add(session, version)
-    stored.passed_gate, stored.trial_json = True, None
-    node_state(session).promoted_version_id = version.id
+    stored.passed_gate, stored.local_validation_json = True, None
+    state.promoted_version_id = version.id
 
 
 def serve(session: Session, version: ModelVersion, why: str, going_back: bool = False) -> None:
@@ -41,7 +41,8 @@ def serve(session: Session, version: ModelVersion, why: str, going_back: bool = 
 
     The weights must be in the node's store already.
     """
-    stored, state = add(session, version), node_state(session)
+    state = ServingState.locked(session)
+    stored = add(session, version)
     if not going_back and state.served_version_id != version.id:
         stored.replaced_id = state.served_version_id
     state.served_version_id = version.id
@@ -66,7 +67,7 @@ def promoted(session: Session) -> ModelVersion | None:
 def require_served(session: Session) -> ModelVersion:
     if version := served(session):
         return version
-    raise Problem(503, "no_model", "No model has passed validation on this node yet.")
+    raise Unavailable("no_model", "No model has passed validation on this node yet.")
 
 
 def get(session: Session, version_id: str) -> ModelVersion:
@@ -77,14 +78,14 @@ def with_weights(session: Session, weights: BlobStore, version_id: str) -> Model
     version = get(session, version_id)
     if version.weights not in weights:
         detail = f"The weights of version {version_id} have been pruned, or have not arrived."
-        raise Problem(409, "no_weights", detail)
+        raise Conflict("no_weights", detail)
     return version
 
 
 def served_before(session: Session) -> list[str]:
     """The way back from the served version, without those that were rolled back from."""
     replaced = dict(session.execute(select(StoredVersion.id, StoredVersion.replaced_id)).all())
-    way, step = [], replaced.pop(node_state(session).served_version_id or "", None)
+    way, step = [], replaced.pop(ServingState.of(session).served_version_id or "", None)
     while step in replaced:
         way.append(step)
         step = replaced.pop(step)

@@ -1,9 +1,10 @@
 from datetime import datetime
 
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.database import Json, Table, now
-from app.models.version import ModelVersion, Trial
+from app.core.database import Json, SingleRow, Table, now
+from app.models.version import LocalValidation, ModelVersion
 
 
 class StoredVersion(Table):
@@ -15,7 +16,7 @@ class StoredVersion(Table):
     manifest: Mapped[Json]
     added_at: Mapped[datetime] = mapped_column(default=now)
     passed_gate: Mapped[bool] = mapped_column(default=False)
-    trial_json: Mapped[Json | None]
+    local_validation_json: Mapped[Json | None] = mapped_column("trial_json")
     replaced_id: Mapped[str | None]
     """The version that this node served until it took this one. A rollback follows these."""
 
@@ -24,5 +25,19 @@ class StoredVersion(Table):
         return ModelVersion.model_validate(self.manifest)
 
     @property
-    def trial(self) -> Trial | None:
-        return Trial.model_validate(self.trial_json) if self.trial_json else None
+    def local_validation(self) -> LocalValidation | None:
+        return (
+            LocalValidation.model_validate(self.local_validation_json)
+            if self.local_validation_json
+            else None
+        )
+
+
+class ServingState(SingleRow):
+    __tablename__ = "serving_state"
+
+    promoted_version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
+    """The federation's version: the last that passed the hub's gate."""
+    served_version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
+    """This node's. It follows the federation's once that has passed here, unless it is pinned."""
+    pinned: Mapped[bool] = mapped_column(default=False)

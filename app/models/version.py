@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
-from app.blobs import digest_of
-from app.fields import Digest
-from ml.calibration import Calibration
-from ml.film import MIN_SIDE
-from ml.metrics import Metrics
-from ml.scope import Scope
+from app.core.blobs import digest_of
+from app.core.fields import Digest
+from ml.evaluation.calibration import Calibration
+from ml.evaluation.metrics import Metrics
+from ml.imaging.film import MIN_SIDE
+from ml.scope.populations import Scope
 
 MAX_INPUT_SIZE = 512
 
@@ -47,7 +47,7 @@ class ModelVersion(Network):
         return digest_of(self.model_dump_json(exclude={"id", "threshold"}).encode())[:12]
 
 
-class Trial(BaseModel):
+class LocalValidation(BaseModel):
     """How a promoted version did on this hospital's own validation patients."""
 
     passed: bool

@@ -8,8 +8,9 @@ from sqlalchemy import Date, case, func, select
 from sqlalchemy.orm import Session
 
 from app.studies.states import Verdict
-from app.studies.tables import Labelling, Prediction, Study
+from app.studies.tables import Image, Labelling, Prediction, Study
 from ml.labels import Label
+from ml.scope.tags import FRONTAL_VIEWS
 
 BANDS = 10
 MOST_DAYS = 31
@@ -58,7 +59,16 @@ class Monitoring(BaseModel):
 
 
 def measure(session: Session) -> Monitoring:
-    latest = select(func.max(Prediction.id)).group_by(Prediction.study_id, Prediction.model_version)
+    latest = select(func.max(Prediction.id)).group_by(Prediction.image_id, Prediction.model_version)
+    # Of a study's images, the one that would give its result with that version.
+    urgency = case(
+        (Prediction.label == Label.PNEUMONIA, 2), (Prediction.label.is_(None), 1), else_=0
+    )
+    may_be_frontal = Image.frontal_chest | func.coalesce(Image.view.in_(FRONTAL_VIEWS), False)
+    rank = func.row_number().over(
+        partition_by=(Image.study_id, Prediction.model_version),
+        order_by=(may_be_frontal.desc(), urgency.desc(), Prediction.probability.desc()),
+    )
     # Imported labels are left out: the model has mostly been trained on those films.
     reviewed = Study.id.in_(select(Labelling.study_id).where(~Labelling.imported))
     edges = ((Prediction.probability < (band + 1) / BANDS, band) for band in range(BANDS - 1))
@@ -70,14 +80,17 @@ def measure(session: Session) -> Monitoring:
             case(*edges, else_=BANDS - 1).label("band"),
             case((reviewed, Study.verdict)).label("verdict"),
             Prediction.id,
+            rank.label("rank"),
         )
+        .select_from(Prediction)
+        .join(Image)
         .join(Study)
         .where(Prediction.id.in_(latest))
         .subquery()
     )
-    *kinds, order = readings.c
+    *kinds, order, place = readings.c
     rows = session.execute(
-        select(func.count(), *kinds).group_by(*kinds).order_by(func.min(order))
+        select(func.count(), *kinds).where(place == 1).group_by(*kinds).order_by(func.min(order))
     ).all()
 
     days = [row.day for row in rows]

@@ -1,1 +1,1 @@
-"""Keeping a node healthy: diagnosis, metrics, pruning, backup and restore."""
+"""What an admin does with a node as a whole: open it, federate it, check it, back it up."""

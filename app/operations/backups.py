@@ -12,21 +12,23 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection, delete, inspect, select
 
-from app import database
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.blobs import digest_of
-from app.federation import runs
-from app.federation.states import RoundState
-from app.jobs.tables import Job
-from app.node import Node, open_database
-from app.node_state import lock_node, new_timeline
+from app.core import database
+from app.core.blobs import digest_of
+from app.core.errors import Conflict, InvalidInput
+from app.core.node import Node, open_database
+from app.core.settings import Settings
+from app.core.tables import NodeRecord
+from app.hub import runs
+from app.hub.tables import HubState, new_timeline
+from app.jobs.tables import Job, WorkerStatus
 from app.operations import dumps
-from app.problems import Problem
-from app.settings import Settings
-from app.studies.tables import Study
-from ml.dataset import Progress
+from app.operations.startup import open_node
+from app.protocol.states import RoundState
+from app.studies.tables import Image
 from ml.files import write_atomically, written_atomically
+from ml.progress import Progress
 
 _MANIFEST = "backup.json"
 _FILE = re.compile(r"(?:images|weights)/[0-9a-f]{2}/([0-9a-f]{64})|tls/(?:certificate|key)\.pem")
@@ -42,13 +44,13 @@ class Manifest(BaseModel):
 def write(node: Node, target: Path, by: str, progress: Progress) -> tuple[int, int]:
     """Returns how many files were copied, and how many were not there to copy."""
     if target.exists():
-        raise Problem(409, "file_exists", f"{target} exists already. Name a new file.")
+        raise Conflict("file_exists", f"{target} exists already. Name a new file.")
     with node.transaction(by) as session:
         audit.record(session, Topic.NODE, "began a backup")
     with written_atomically(target) as file, zipfile.ZipFile(file, "w") as archive:
         with dumps.snapshot(node.engine) as connection:
             _write_database(archive, connection)
-            images = list(connection.scalars(select(Study.digest).distinct()))
+            images = list(connection.scalars(select(Image.digest).distinct()))
         # After the rows, so that every file which they name has been written.
         files = [
             *node.weights.files(),
@@ -88,15 +90,15 @@ def restore(settings: Settings, source: Path, by: str, progress: Progress) -> No
                 detail = (
                     "There is a node here already. Restore into a new home and an empty database."
                 )
-                raise Problem(409, "not_empty", detail)
+                raise Conflict("not_empty", detail)
             manifest = _load_database(archive, connection)
             _unpack_files(archive, settings.home, progress)
     except (zipfile.BadZipFile, KeyError, EOFError, ValueError) as fault:
         detail = f"{source} is not a whole pneumofed backup: {fault}"
-        raise Problem(422, "invalid_backup", detail) from None
+        raise InvalidInput("invalid_backup", detail) from None
     finally:
         engine.dispose()
-    node = Node(settings)
+    node = open_node(settings)
     _resume(node, by, manifest)
     return node
 
@@ -107,7 +109,7 @@ def _load_database(archive: zipfile.ZipFile, connection: Connection) -> Manifest
         database.migrate(connection, manifest.revision)
     except (ValidationError, CommandError):
         detail = "A later release of pneumofed made this backup. Upgrade, then restore it."
-        raise Problem(422, "invalid_backup", detail) from None
+        raise InvalidInput("invalid_backup", detail) from None
     for table in dumps.tables(connection):
         with archive.open(f"database/{table.name}.jsonl") as rows:
             dumps.load(connection, table, rows)
@@ -127,10 +129,8 @@ def _unpack_files(archive: zipfile.ZipFile, home: Path, progress: Progress) -> N
 def _resume(node: Node, by: str, manifest: Manifest) -> None:
     """A backup holds no deltas, and the members may have seen later rounds than it has."""
     with node.transaction(by) as session:
-        state = lock_node(session)
-        state.reconciled_at = state.worker_seen_at = None
-        if state.is_hub:
-            state.timeline = new_timeline()
+        HubState.locked(session).timeline = new_timeline()
+        NodeRecord.of(session).reconciled_at = WorkerStatus.of(session).seen_at = None
         if round_ := runs.open_round(session):
             runs.abandon(session, round_, RoundState.CANCELLED, "The hub was restored.")
         session.execute(delete(Job))

@@ -10,17 +10,24 @@ from cryptography import x509
 from kombu.exceptions import KombuError
 from sqlalchemy.exc import DBAPIError
 
-from app import outages, tls
-from app.database import now
-from app.federation import members
-from app.formats import counted
+from app.core import outages, tls
+from app.core.database import now
+from app.core.errors import Problem
+from app.core.formats import counted
+from app.core.node import Node
+from app.core.settings import Settings
+from app.core.tables import NodeRecord
+from app.hub import members
+from app.jobs.heartbeat import has_worker
 from app.jobs.queue import celery_app
+from app.jobs.tables import WorkerStatus
 from app.models import registry
-from app.node import Node
-from app.node_state import NodeState, node_state
-from app.problems import Problem
+from app.models.tables import ServingState
+from app.operations.startup import open_node
 from app.site.client import HubClient
+from app.site.tables import Membership
 from app.studies import cohorts
+from ml.training import hardware
 
 LOW_DISK = 2_000_000_000
 EXPIRING = timedelta(days=21)
@@ -48,9 +55,9 @@ class Finding:
     detail: str
 
 
-def examine() -> Iterator[Finding]:
+def examine(settings: Settings | None = None) -> Iterator[Finding]:
     try:
-        node = Node()
+        node = open_node(settings)
     except (DBAPIError, OSError) as error:
         outage = outages.outage_of(error)
         if outage and outage.code == "disk_full":
@@ -59,15 +66,13 @@ def examine() -> Iterator[Finding]:
             cause = str(getattr(error, "orig", error)).splitlines()[0]
             yield Finding("database", Health.FAULT, f"It cannot be opened: {cause}")
         return
-    with node.transaction() as session:
-        state = node_state(session)
     yield Finding("database", Health.OK, f"{node.engine.dialect.name} answers.")
     for check in (_disk, _server, _certificate, _broker, _worker, _gpu, _model, _data, _hub):
-        if finding := check(node, state):
+        if finding := check(node):
             yield finding
 
 
-def _disk(node: Node, _state: NodeState) -> Finding:
+def _disk(node: Node) -> Finding:
     free = shutil.disk_usage(node.home).free
     left = f"{free / 1e9:.1f} GB is free in {node.home}."
     if free < outages.ROOM_TO_TRAIN:
@@ -76,15 +81,18 @@ def _disk(node: Node, _state: NodeState) -> Finding:
     return Finding("disk", Health.NOTE if free < LOW_DISK else Health.OK, left)
 
 
-def _server(node: Node, state: NodeState) -> Finding:
+def _server(node: Node) -> Finding:
     if node.is_serving():
-        return Finding("server", Health.OK, f"It is serving at {state.public_url}.")
+        with node.transaction() as session:
+            url = NodeRecord.of(session).public_url
+        return Finding("server", Health.OK, f"It is serving at {url}.")
     return Finding("server", Health.FAULT, "It is not running. Start it with: pneumofed serve")
 
 
-def _certificate(node: Node, state: NodeState) -> Finding | None:
-    if not state.url.startswith("https:"):
-        return None
+def _certificate(node: Node) -> Finding | None:
+    with node.transaction() as session:
+        if not NodeRecord.of(session).url.startswith("https:"):
+            return None
     file = tls.served_files(node.settings)[0]
     try:
         until = x509.load_pem_x509_certificate(file.read_bytes()).not_valid_after_utc
@@ -96,7 +104,7 @@ def _certificate(node: Node, state: NodeState) -> Finding | None:
     return Finding("certificate", health, f"{file} is valid until {until:%Y-%m-%d}.")
 
 
-def _broker(node: Node, _state: NodeState) -> Finding:
+def _broker(node: Node) -> Finding:
     try:
         with celery_app(node).connection_for_write() as connection:
             connection.ensure_connection(max_retries=0, timeout=5)
@@ -105,8 +113,8 @@ def _broker(node: Node, _state: NodeState) -> Finding:
     return Finding("broker", Health.OK, f"{connection.transport.driver_type} answers.")
 
 
-def _worker(node: Node, _state: NodeState) -> Finding:
-    if node.has_worker():
+def _worker(node: Node) -> Finding:
+    if has_worker(node):
         return Finding("worker", Health.OK, "It is running.")
     detail = (
         "None is running. `pneumofed serve` starts one; after --no-worker, run: pneumofed worker"
@@ -114,11 +122,10 @@ def _worker(node: Node, _state: NodeState) -> Finding:
     return Finding("worker", Health.FAULT, detail)
 
 
-def _gpu(node: Node, state: NodeState) -> Finding:
-    found = state.worker_hardware if node.has_worker() else None  # It may be on another machine.
-    if found is None:
-        from ml import hardware
-
+def _gpu(node: Node) -> Finding:
+    with node.transaction() as session:
+        found = WorkerStatus.of(session).hardware  # The worker may be on another machine.
+    if found is None or not has_worker(node):
         found = asdict(hardware.survey())
     training = f"Training runs on {found['trains_on']}."
     if found["gpu_fault"]:
@@ -128,9 +135,9 @@ def _gpu(node: Node, state: NodeState) -> Finding:
     return Finding("gpu", Health.OK, training)
 
 
-def _model(node: Node, state: NodeState) -> Finding:
+def _model(node: Node) -> Finding:
     with node.transaction() as session:
-        version = registry.served(session)
+        version, state = registry.served(session), ServingState.of(session)
     if version is None:
         return Finding("model", Health.NOTE, "No version has passed validation here yet.")
     if version.weights not in node.weights:
@@ -143,7 +150,7 @@ def _model(node: Node, state: NodeState) -> Finding:
     return Finding("model", Health.NOTE, f"{behind} {why}.")
 
 
-def _data(node: Node, state: NodeState) -> Finding:
+def _data(node: Node) -> Finding:
     with node.transaction() as session:
         summary, coordinates = cohorts.summary(session), members.has_members(session)
     short = [
@@ -158,7 +165,9 @@ def _data(node: Node, state: NodeState) -> Finding:
     return Finding("data", Health.NOTE, f"Too little data: {', '.join(short)}.")
 
 
-def _hub(node: Node, state: NodeState) -> Finding | None:
+def _hub(node: Node) -> Finding | None:
+    with node.transaction() as session:
+        state = Membership.of(session)
     if state.is_hub and not node.is_serving():
         return None
     try:

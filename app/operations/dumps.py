@@ -11,7 +11,7 @@ from itertools import islice
 
 from sqlalchemy import JSON, Connection, Date, DateTime, Engine, MetaData, Table, func, select
 
-from app.database import Json
+from app.core.database import Json
 
 _ROWS_AT_ONCE = 500
 

@@ -9,15 +9,15 @@ from pathlib import Path
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from app.federation import runs
+from app.core.lock import take_lock
+from app.core.node import Node
+from app.hub import runs
 from app.jobs import queue
 from app.jobs.tables import Job
 from app.models import registry
-from app.models.tables import StoredVersion
-from app.node import Node
-from app.node_state import node_state, take_lock
-from app.site import participation
-from app.studies import strays
+from app.models.tables import ServingState, StoredVersion
+from app.operations import training
+from app.studies import orphan_files
 from app.studies.tables import Prediction
 from ml.files import write_atomically
 
@@ -27,6 +27,7 @@ KEPT_NEWEST = 3
 """Of all the weights, served or not: to start a run from, or to add the next step to."""
 KEPT_STATISTICS = 200
 ABANDONED_SECONDS = 600
+IMPORT_SECONDS = 24 * 3600
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
@@ -48,24 +49,26 @@ def prune(node: Node) -> None:
         if older := held[KEPT_NEWEST:]:
             needed = _needed_weights(session)
             _delete(file for file in older if file.name not in needed)
-        if node.work.exists() and not participation.has_open_round(session):
+        if node.work.exists() and not training.has_open_round(session):
             shutil.rmtree(node.work, ignore_errors=True)
+        queue.forget_delivered(session, node)
     _delete(_newest_first(node.steps.files())[KEPT_NEWEST:])
     _delete(_newest_first(node.statistics.glob("*"))[KEPT_STATISTICS:])
-    queue.forget_delivered(node)
+    _delete(file for file in node.precisions.glob("*") if file.stem not in node.weights)
 
 
 def discard_abandoned(node: Node) -> None:
     """What a killed process or a failed commit left behind. It may be a film, or part of one."""
     for folder in (node.images.folder, node.weights.folder, node.steps.folder, node.cache):
         _delete(filter(_is_abandoned, folder.rglob("*.part")))
-    for mark in filter(_is_abandoned, node.images.folder.glob(f"*/*{strays.MARK}")):
-        strays.discard(node, mark)
+    _delete(file for file in node.held_tables.glob("*") if _is_abandoned(file, IMPORT_SECONDS))
+    for mark in filter(_is_abandoned, node.images.folder.glob(f"*/*{orphan_files.MARK}")):
+        orphan_files.discard(node, mark)
 
 
-def _is_abandoned(file: Path) -> bool:
+def _is_abandoned(file: Path, seconds: float = ABANDONED_SECONDS) -> bool:
     try:
-        return time.time() - file.stat().st_mtime > ABANDONED_SECONDS
+        return time.time() - file.stat().st_mtime > seconds
     except FileNotFoundError:
         return False
 
@@ -79,7 +82,7 @@ def _owns_home(node: Node) -> bool:
 
 
 def _needed_weights(session: Session) -> set[str | None]:
-    state, weights = node_state(session), StoredVersion.manifest["weights"].as_string()
+    state, weights = ServingState.of(session), StoredVersion.manifest["weights"].as_string()
     earlier = registry.served_before(session)
     versions = {state.served_version_id, state.promoted_version_id}
     versions.update(earlier[:KEPT_SERVED], earlier[-1:])

@@ -3,24 +3,17 @@
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
-from app.federation.messages import (
-    Briefing,
-    CheckIn,
-    Limits,
-    TrainingOrder,
-    WorkStatus,
-    agrees_to,
-)
-from app.federation.states import Stage
-from app.fields import displayable
+from app.core.errors import Problem
+from app.core.fields import displayable
+from app.core.node import Node
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
 from app.models import registry
-from app.node import Node
-from app.node_state import NodeState, lock_node, node_state
-from app.problems import Problem
+from app.models.tables import ServingState
+from app.protocol.messages import Briefing, CheckIn, Limits, TrainingOrder, WorkStatus, agrees_to
+from app.protocol.states import Stage
 from app.site.client import HubClient
-from app.site.tables import MirroredRound
+from app.site.tables import Consent, Membership, MirroredRound
 from app.studies import cohorts
 from ml.patients import Split
 
@@ -30,28 +23,28 @@ _AS_TOLD = {JobState.QUEUED: "waiting", JobState.FAILED: "failed"}
 def check_in(node: Node) -> str | None:
     """Returns the open round's phase, if a round is open."""
     with node.transaction() as session:
-        before = node_state(session)
+        before = Membership.of(session)
         message = _message(session, before)
     try:
         briefing = HubClient.of(node).check_in(message)
     except Problem as failure:
         with node.transaction() as session:
-            node_state(session).hub_error = displayable(str(failure), 500)
+            Membership.locked(session).hub_error = displayable(str(failure), 500)
         raise
 
     with node.transaction() as session:
-        state = lock_node(session)
+        state = Membership.locked(session)
         if state.site_credential != before.site_credential:
             return None  # The node joined another hub meanwhile.
         state.hub_error, state.site_name = None, briefing.name
         if not state.is_hub:
             _mirror(session, node, state, briefing)
-        _take_order(session, node, state, briefing)
+        _take_order(session, node, briefing)
     return briefing.phase
 
 
-def _message(session: Session, state: NodeState) -> CheckIn:
-    data = cohorts.summary(session)
+def _message(session: Session, state: Membership) -> CheckIn:
+    data, consent = cohorts.summary(session), Consent.of(session)
     training = data[Split.TRAINING]
     images = 0 if training.patients_needed else training.normal + training.pneumonia
     last_ended = session.scalar(select(func.max(MirroredRound.number)).where(MirroredRound.ended))
@@ -71,36 +64,37 @@ def _message(session: Session, state: NodeState) -> CheckIn:
         ),
         # Rounded, or else the hub would see each film being labelled.
         most_images=images and 1 << (images - 1).bit_length(),
-        limits=Limits.model_validate(state),
-        automatic=state.automatic,
-        joined_run=state.joined_run,
-        left_run=state.left_run,
-        knows=state.promoted_version_id,
+        limits=Limits.model_validate(consent),
+        automatic=consent.automatic,
+        joined_run=consent.joined_run,
+        left_run=consent.left_run,
+        knows=ServingState.of(session).promoted_version_id,
         timeline=state.timeline,
         work=work,
         history_through=None if state.is_hub else last_ended or 0,
     )
 
 
-def _mirror(session: Session, node: Node, state: NodeState, briefing: Briefing) -> None:
+def _mirror(session: Session, node: Node, state: Membership, briefing: Briefing) -> None:
     if briefing.timeline != state.timeline:
         session.execute(delete(MirroredRound))
-        state.timeline, state.joined_run, state.left_run = briefing.timeline, None, None
+        state.timeline, consent = briefing.timeline, Consent.of(session)
+        consent.joined_run = consent.left_run = None
     for report in briefing.history:
         copy, ended = report.model_dump(mode="json"), report.ended_at is not None
         session.merge(MirroredRound(number=report.number, ended=ended, report=copy))
     if briefing.promoted:
         registry.promote(session, briefing.promoted)
-        node.version_is_promoted.ring()
+        node.version_is_promoted.send()
 
 
-def _take_order(session: Session, node: Node, state: NodeState, briefing: Briefing) -> None:
-    order = briefing.order
+def _take_order(session: Session, node: Node, briefing: Briefing) -> None:
+    order, consent = briefing.order, Consent.of(session)
     # Consent and limits are checked here, so that no hub can make a hospital do more.
-    unwilling = isinstance(order, TrainingOrder) and not agrees_to(state, order.run_id)
-    if order is None or unwilling or Limits.model_validate(state).objection_to(order):
+    unwilling = isinstance(order, TrainingOrder) and not agrees_to(consent, order.run_id)
+    if order is None or unwilling or Limits.model_validate(consent).objection_to(order):
         leases.cancel(session, Slot.SITE)
         return
     kind, details = JobKind(order.stage), order.model_dump(mode="json")
     if leases.want(session, Slot.SITE, kind, order.round_number, details).state == JobState.QUEUED:
-        node.job_is_new.ring()
+        node.job_is_new.send()

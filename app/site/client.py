@@ -2,41 +2,46 @@
 
 import functools
 import ssl
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from app import tls
 from app.audit import log as audit
-from app.blobs import digest_of
-from app.database import Json
-from app.federation.invitation import is_loopback
-from app.federation.messages import (
+from app.core import tls
+from app.core.blobs import digest_of
+from app.core.database import Json
+from app.core.errors import Conflict, Forbidden, InvalidInput, NotFound, PeerFailure, Problem
+from app.core.node import Node
+from app.core.outages import Outage
+from app.core.tables import NodeRecord
+from app.protocol.invitation import is_loopback
+from app.protocol.messages import (
     MAX_WEIGHTS_BYTES,
     PROTOCOL,
     PROTOCOL_HEADER,
+    Admission,
     Briefing,
     CheckIn,
     Greeting,
-    Membership,
     Opening,
     Origin,
     Scores,
     UpdateClaim,
 )
-from app.federation.recipe import RecipeRequest
-from app.node import Node
-from app.node_state import node_state
-from app.outages import Outage
-from app.problems import Problem
+from app.protocol.recipe import RecipeRequest
+from app.site.tables import Membership
 
 Message = TypeVar("Message", bound=BaseModel)
 
+# The hub's 401 is about this site. Passed on as such, it would sign the admin out of the page.
+_REFUSALS: Mapping[int, type[Problem]] = {401: Forbidden, 403: Forbidden, 422: InvalidInput}
 
-class HubUnreachable(Outage):
+
+class HubUnreachable(PeerFailure, Outage):
     def __init__(self, url: str, cause: object, code: str = "hub_unreachable") -> None:
-        super().__init__(502, code, f"The hub at {url} did not answer: {cause}")
+        super().__init__(code, f"The hub at {url} did not answer: {cause}")
         self.cause = cause
 
 
@@ -53,22 +58,22 @@ class HubClient:
         self._headers = {PROTOCOL_HEADER: PROTOCOL}
         if credential:
             self._headers["Authorization"] = f"Bearer {credential}"
-        self._http = _http(certificate, use_proxy=not own and not is_loopback(url))
+        use_proxy = not own and not is_loopback(url)
+        self._http = node.service(Connections).to(certificate, use_proxy)
 
     @classmethod
     def of(cls, node: Node) -> "HubClient":
         with node.transaction() as session:
-            state = node_state(session)
-        if state.hub_url:
-            return cls(node, state.hub_url, state.hub_certificate, state.site_credential)
-        url = node.settings.api_url or state.url
-        certificate = None
-        if url.startswith("https:") and state.url.startswith("https:"):
+            member, own_url = Membership.of(session), NodeRecord.of(session).url
+        if member.hub_url:
+            return cls(node, member.hub_url, member.hub_certificate, member.site_credential)
+        url, certificate = node.settings.api_url or own_url, None
+        if url.startswith("https:") and own_url.startswith("https:"):
             certificate = tls.served_files(node.settings)[0].read_text()
-        return cls(node, url, certificate, state.site_credential, own=True)
+        return cls(node, url, certificate, member.site_credential, own=True)
 
-    def redeem(self, secret: str) -> Membership:
-        return self._parse(Membership, self._send("POST", "/members", json={"secret": secret}))
+    def redeem(self, secret: str) -> Admission:
+        return self._parse(Admission, self._send("POST", "/members", json={"secret": secret}))
 
     def greet(self) -> Greeting:
         return self._parse(Greeting, self._send("GET", "/membership"))
@@ -112,7 +117,7 @@ class HubClient:
             return message.model_validate_json(answer)
         except ValidationError:
             detail = f"{self._url} answered HTTP {status}, but not as a pneumofed hub does."
-            raise Problem(502, "not_a_hub", detail) from None
+            raise PeerFailure("not_a_hub", detail) from None
 
     def _send_whole(self, method: str, path: str, message: BaseModel) -> bytes:
         content = message.model_dump(mode="json")
@@ -129,7 +134,7 @@ class HubClient:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_WEIGHTS_BYTES:
-                        raise Problem(502, "too_large", "The hub's answer is larger than a model.")
+                        raise PeerFailure("too_large", "The hub's answer is larger than a model.")
         except httpx.HTTPError as error:
             raise self._unreachable(error) from None
         if response.is_success:
@@ -139,9 +144,9 @@ class HubClient:
         if response.is_server_error or response.status_code in (408, 429):
             raise HubUnreachable(self._url, f"HTTP {response.status_code}.")
         refusal = self._parse(_Refusal, bytes(body), response.status_code)
-        # The hub's 401 is about this site; passed on, it would sign the admin out of the page.
-        status = 403 if response.status_code == 401 else response.status_code
-        raise Problem(status, refusal.code, refusal.detail)
+        if response.status_code == 404:
+            raise NotFound(refusal.detail)
+        raise _REFUSALS.get(response.status_code, Conflict)(refusal.code, refusal.detail)
 
     def _unreachable(self, error: BaseException) -> HubUnreachable:
         cause = error
@@ -163,7 +168,13 @@ class _Refusal(BaseModel):
     detail: str
 
 
-@functools.lru_cache(maxsize=4)
-def _http(certificate: str | None, use_proxy: bool) -> httpx.Client:
-    trust = tls.trusting_only(certificate) if certificate else httpx.create_ssl_context()
-    return httpx.Client(timeout=httpx.Timeout(60, connect=10), trust_env=use_proxy, verify=trust)
+class Connections:
+    """A node's pools of connections, one for each way of trusting and reaching a hub."""
+
+    def __init__(self, _node: Node) -> None:
+        self.to = functools.lru_cache(maxsize=4)(self.open)
+
+    def open(self, certificate: str | None, use_proxy: bool) -> httpx.Client:
+        trust = tls.trusting_only(certificate) if certificate else httpx.create_ssl_context()
+        timeout = httpx.Timeout(60, connect=10)
+        return httpx.Client(timeout=timeout, trust_env=use_proxy, verify=trust)

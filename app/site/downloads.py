@@ -1,11 +1,11 @@
 """Getting the hub's weights: as one round's step where that will do, and otherwise whole."""
 
-from app.blobs import digest_of
-from app.node import Node
-from app.problems import Problem
+from app.core.blobs import digest_of
+from app.core.errors import PeerFailure
+from app.core.node import Node
 from app.site.client import HubClient
-from ml import weights
-from ml.deltas import Delta
+from ml.federated.deltas import Delta
+from ml.network import weights
 
 
 def fetch_weights(node: Node, digest: str) -> None:
@@ -18,7 +18,7 @@ def fetch_weights(node: Node, digest: str) -> None:
             raise weights.InvalidWeights("They do not match their hash.")
         weights.check_fit(weights.from_bytes(content))
     except weights.InvalidWeights as fault:
-        raise Problem(502, "bad_weights", f"The hub's weights were refused. {fault}") from None
+        raise PeerFailure("bad_weights", f"The hub's weights were refused. {fault}") from None
     node.weights.add(content)
 
 

@@ -1,27 +1,13 @@
-"""What this hospital's admins decide about training. It works whether or not the node serves."""
+"""What this hospital's admins agree to train in. The next check-in tells the hub."""
 
 from pydantic import Field
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.federation import history, members, runs
-from app.federation.messages import Limits, Opening
-from app.federation.recipe import BatchSize, Epochs, InputSize, RecipeRequest
-from app.federation.reports import RoundReport
-from app.federation.tables import Site
-from app.fields import Input
-from app.formats import counted
-from app.models import registry
-from app.models.version import ModelVersion
-from app.node import Node
-from app.node_state import lock_node, node_state
-from app.problems import Problem
-from app.site.client import HubClient
-from app.site.tables import MirroredRound
-from app.studies import cohorts
-from ml.patients import Split
+from app.core.fields import Input
+from app.protocol.recipe import BatchSize, Epochs, InputSize
+from app.site.tables import Consent
 
 
 class Participation(Input, from_attributes=True):
@@ -32,89 +18,14 @@ class Participation(Input, from_attributes=True):
 
 
 def choose(session: Session, choice: Participation) -> None:
-    state = lock_node(session)
-    state.automatic, state.batch_size = choice.automatic, choice.batch_size
-    state.max_epochs = choice.max_epochs or state.max_epochs
-    state.max_input_size = choice.max_input_size or state.max_input_size
+    consent = Consent.locked(session)
+    consent.automatic, consent.batch_size = choice.automatic, choice.batch_size
+    consent.max_epochs = choice.max_epochs or consent.max_epochs
+    consent.max_input_size = choice.max_input_size or consent.max_input_size
     audit.record(session, Topic.ROUND, "set participation", "", choice.model_dump())
 
 
-def rounds(session: Session) -> list[RoundReport]:
-    """The federation's rounds, oldest first."""
-    if node_state(session).is_hub:
-        return history.reports(session)
-    mirrored = session.scalars(select(MirroredRound.report).order_by(MirroredRound.number))
-    return [RoundReport.model_validate(report) for report in mirrored]
-
-
-def has_open_round(session: Session) -> bool:
-    if node_state(session).is_hub:
-        return runs.open_round(session) is not None
-    return session.scalar(select(MirroredRound.number).filter_by(ended=False)) is not None
-
-
-def patients_needed(session: Session) -> int:
-    return cohorts.summary(session)[Split.TRAINING].patients_needed
-
-
-def may_start(session: Session) -> bool:
-    """A hub needs no images of its own, as long as it has members to train."""
-    return not patients_needed(session) or members.has_members(session)
-
-
-def train(node: Node, request: RecipeRequest, by: str) -> Opening:
-    """Take part in the open run, opening one if none is."""
-    with node.transaction(by) as session:
-        state, needed = node_state(session), patients_needed(session)
-        if not may_start(session):
-            detail = f"Training needs images of {counted(needed, 'more patient')}."
-            raise Problem(409, "not_enough_data", f"{detail} Import some first.")
-        own = members.own_site(session) if state.is_hub else None
-        size = request.size_from(_likely_start(session, node, own, request))
-        objection = Limits.model_validate(state).objection(size, request.epochs)
-        if objection and not needed:
-            detail = (
-                f"The run is over this hospital's limit. {objection} Raise it on the Training page."
-            )
-            raise Problem(409, "over_limit", detail)
-        if own:
-            return _consent(session, runs.open_or_join(session, node, own, request))
-    opening = HubClient.of(node).open_or_join(request)
-    with node.transaction(by) as session:
-        return _consent(session, opening)
-
-
-def _likely_start(
-    session: Session, node: Node, own: Site | None, request: RecipeRequest
-) -> ModelVersion | None:
-    """Only the hub knows for sure. A member declines any order that turns out to be too large."""
-    if own:
-        return runs.starting_version(session, node, own, request)
-    return registry.promoted(session)
-
-
-def _consent(session: Session, opening: Opening) -> Opening:
-    _note(session, opening.run_id, take_part=True)
-    return opening
-
-
-def _note(session: Session, run_id: int, take_part: bool) -> None:
-    state = lock_node(session)
-    state.joined_run, state.left_run = (run_id, None) if take_part else (None, run_id)
-    audit.record(session, Topic.ROUND, "joined run" if take_part else "left run", run_id)
-
-
 def decide(session: Session, run_id: int, take_part: bool) -> None:
-    """Start or stop training here in an open run. The next check-in tells the hub."""
-    known = rounds(session)
-    if not known or known[-1].ended_at or known[-1].run_id != run_id:
-        raise Problem(409, "run_ended", "This run is not open.")
-    _note(session, run_id, take_part)
-
-
-def cancel(node: Node, run_id: int, by: str) -> None:
-    with node.transaction(by) as session:
-        if node_state(session).is_hub:
-            return runs.cancel(session, members.own_site(session), run_id)
-        audit.record(session, Topic.ROUND, "asked to cancel run", run_id)
-    return HubClient.of(node).cancel(run_id)
+    consent = Consent.locked(session)
+    consent.joined_run, consent.left_run = (run_id, None) if take_part else (None, run_id)
+    audit.record(session, Topic.ROUND, "joined run" if take_part else "left run", run_id)

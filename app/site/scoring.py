@@ -1,20 +1,21 @@
-"""Counts and sums over some of this hospital's patients."""
+"""Counts and sums over some of this hospital's patients, through the networks that serve."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter
 
-from app.blobs import digest_of
+from app.core.blobs import digest_of
+from app.core.errors import InvalidInput
+from app.core.node import Node
+from app.models import networks
 from app.models.version import Network
-from app.node import Node
-from app.problems import Problem
-from ml import guard, weights
-from ml.dataset import Dataset, Example, Progress
+from ml.evaluation.metrics import Tally
 from ml.files import write_atomically
-from ml.hardware import Hardware
-from ml.inference import Scorer
-from ml.metrics import Tally
+from ml.progress import Progress
+from ml.scope import ood_detector
+from ml.training.dataset import Dataset, Example
 
 T = TypeVar("T")
 
@@ -24,10 +25,10 @@ def tally(node: Node, network: Network, cohort: list[Example], progress: Progres
 
     def count() -> Tally:
         dataset = Dataset(cohort, network.input_size, node.image_cache)
-        scorer = Scorer(weights.from_bytes(node.weights.read(network.weights)), Hardware.best())
-        log_odds = scorer.dataset_log_odds(dataset, progress)
-        if not log_odds.isfinite().all():
-            raise Problem(422, "diverged", "The model's scores are not numbers.")
+        maps = networks.classifier(node, network).each(dataset.films(progress))
+        log_odds = np.array([by_place.mean() for by_place in maps])
+        if not np.isfinite(log_odds).all():
+            raise InvalidInput("diverged", "The model's scores are not numbers.")
         return Tally.of(log_odds, dataset.targets)
 
     question = f"{network.weights} {network.input_size}"
@@ -36,14 +37,10 @@ def tally(node: Node, network: Network, cohort: list[Example], progress: Progres
 
 def centre(node: Node, cohort: list[Example], progress: Progress) -> list[float]:
     def average() -> list[float]:
-        dataset = Dataset(cohort, guard.INPUT_SIZE, node.image_cache)
-        return guard.shipped_guard().centre(dataset, progress)
+        dataset = Dataset(cohort, ood_detector.INPUT_SIZE, node.image_cache)
+        return networks.detector(node).centre(dataset.films(progress))
 
     return _remembered(node, "centre", cohort, TypeAdapter(list[float]), average)
-
-
-def part(progress: Progress, index: int, parts: int) -> Progress:
-    return lambda share: progress((index + share) / parts)
 
 
 def _remembered(

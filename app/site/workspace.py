@@ -3,14 +3,14 @@
 import shutil
 from pathlib import Path
 
-from app.blobs import digest_of
-from app.federation.messages import TrainingOrder, UpdateClaim
-from app.node import Node
-from ml import weights
-from ml.dataset import Dataset
-from ml.deltas import UPDATE_LEVELS, Delta
+from app.core.blobs import digest_of
+from app.core.node import Node
+from app.protocol.messages import TrainingOrder, UpdateClaim
+from ml.federated.deltas import UPDATE_LEVELS, Delta
 from ml.files import write_atomically
-from ml.training import Update
+from ml.network import weights
+from ml.training.dataset import Dataset
+from ml.training.local_training import Update
 
 
 class Workspace:

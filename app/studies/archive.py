@@ -1,177 +1,77 @@
-"""Storing, labelling and deleting studies. Each takes the node's lock."""
+"""Opening, labelling and deleting stored studies."""
 
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-
-from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
-from app import database
+from app.accounts.roles import Caller
 from app.audit import log as audit
 from app.audit.tables import Topic
-from app.blobs import Incoming
-from app.fields import displayable
-from app.node import Node
-from app.node_state import take_lock
-from app.problems import found
-from app.studies import cohorts, strays
-from app.studies.states import Verdict
-from app.studies.tables import Labelling, Study
-from ml import folders
-from ml.dataset import forget_cached
-from ml.film import Facts, Film
-from ml.patients import patient_from_file_name, patient_key
-
-_ALIKE = (
-    select(Study)
-    .where(Study.pixel_digest.in_(bindparam("pixels", expanding=True)))
-    .order_by(Study.added_at)
-)
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """A file that has been decoded, with what its sender said of it. Close it when done."""
-
-    file: Incoming
-    pixel_digest: str
-    facts: Facts
-    path: PurePath
-    stated_patient: str | None
-    imported: bool
-
-    @classmethod
-    def of(
-        cls,
-        node: Node,
-        content: bytes,
-        film: Film,
-        path: PurePath,
-        stated_patient: str | None,
-        imported: bool = False,
-    ) -> "Arrival":
-        """It keeps neither the content nor the film in memory."""
-        pixel_digest = film.pixel_digest()
-        file = Incoming(node.images, content)
-        return cls(file, pixel_digest, film.facts, path, stated_patient, imported)
-
-    def close(self) -> None:
-        self.file.close()
-
-    @property
-    def file_name(self) -> str:
-        return displayable(self.path.name, 255) or "unnamed"
-
-    @property
-    def own_patient_id(self) -> str | None:
-        return self.facts.patient_id or patient_from_file_name(self.file_name)
-
-    @property
-    def patient_id(self) -> str | None:
-        return self.stated_patient or self.own_patient_id
+from app.core import database
+from app.core.errors import found
+from app.core.lock import take_lock
+from app.core.node import Node
+from app.studies import cohorts, filing, orphan_files
+from app.studies.states import ImportStatus, Verdict
+from app.studies.tables import Image, Labelling, Study
 
 
 def get(session: Session, study_id: str) -> Study:
-    return found(session.get(Study, study_id), "study")
+    """A study that has been merged into another is still found, through its first image."""
+    return found(session.get(Image, study_id), "study").study
 
 
 def view(session: Session, study_id: str) -> Study:
     """The study, for showing any part of it to someone."""
     study = get(session, study_id)
-    audit.record_view(session, "viewed study", study_id)
+    audit.record_view(session, "viewed study", study.id)
     return study
 
 
-def store(session: Session, node: Node, arrivals: Sequence[Arrival]) -> list[Study]:
-    """The study of each. The same pixels are one study, unless they come under two patient ids."""
-    for arrival in arrivals:
-        arrival.file.sync()
-    take_lock(session)
-    alike: dict[str, list[Study]] = {arrival.pixel_digest: [] for arrival in arrivals}
-    for study in session.scalars(_ALIKE, {"pixels": list(alike)}):
-        alike[study.pixel_digest].append(study)
-    return [_store(session, node, each, alike[each.pixel_digest]) for each in arrivals]
+def view_image(session: Session, study_id: str, image_id: str | None) -> Image:
+    study = view(session, study_id)
+    chosen = {image.id: image for image in study.images}.get(image_id or study.key_image.id)
+    return found(chosen, "image in this study")
 
 
-def _store(session: Session, node: Node, arrival: Arrival, alike: list[Study]) -> Study:
-    study = _already_here(alike, arrival)
-    if study is None:
-        digest = strays.admit(session, node, arrival.file)
-        study = Study.new(digest, arrival.pixel_digest, arrival.file_name)
-        session.add(study)
-        alike.append(study)
-    elif study.digest not in node.images:  # Lost from the disk, and mended by sending it again.
-        forget_cached(node.image_cache, study.digest)
-        study.digest = strays.admit(session, node, arrival.file)
-
-    named = arrival.patient_id if study.patient is None else arrival.stated_patient
-    if named and patient_key(named) != study.patient:
-        cohorts.withdraw(session, study)
-        study.patient_id, study.patient = named, patient_key(named)
-    study.patient_name = study.patient_name or arrival.facts.patient_name
-    study.taken_on = study.taken_on or arrival.facts.taken_on
-    study.from_test_folder |= folders.is_held_out(arrival.path)
-    names = [study.patient_id, study.patient_name, study.file_name, arrival.file_name]
-    study.search_text = searchable("\n".join(dict.fromkeys(filter(None, names))))
-    _flag_twins(session, alike)
-    return study
-
-
-def searchable(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def _already_here(alike: list[Study], arrival: Arrival) -> Study | None:
-    if not alike:
-        return None
-    patient = arrival.patient_id and patient_key(arrival.patient_id)
-    matches = [study for study in alike if study.patient == patient]
-    matches += [study for study in alike if None in (patient, study.patient)]
-    same_file = [study for study in alike if study.digest == arrival.file.digest]
-    if arrival.facts.patient_id and not arrival.stated_patient:
-        matches += same_file  # Its DICOM id was overruled when it first came.
-    elif arrival.imported and arrival.stated_patient and arrival.own_patient_id:
-        # It came under its own id, and a table overrules that now.
-        matches += [
-            each for each in same_file if each.patient == patient_key(arrival.own_patient_id)
-        ]
-    return next(iter(matches), None)
-
-
-def _flag_twins(session: Session, alike: list[Study]) -> None:
-    # Pixels that have trained must not validate, whichever of their studies is left.
-    last_round = max(filter(None, (study.last_round for study in alike)), default=None)
-    for study in alike:
-        study.two_patients, study.last_round = len(alike) > 1, last_round
-        cohorts.place(session, study)
-
-
-def twins(session: Session, study: Study) -> list[Study]:
-    alike = session.scalars(_ALIKE, {"pixels": [study.pixel_digest]})
-    return [other for other in alike if other is not study]
-
-
-def label(
-    session: Session, study_id: str, verdict: Verdict, by: str, imported: bool = False
-) -> Study:
+def label(session: Session, study_id: str, verdict: Verdict, by: Caller) -> Study:
     take_lock(session)
     study = get(session, study_id)
-    if study.verdict != verdict:
-        cohorts.withdraw(session, study)
-    study.verdict, study.disputed = verdict, False
-    study.labels.insert(0, Labelling(label=verdict, imported=imported, labelled_by=by))
-    cohorts.place(session, study)
-    action = "imported label" if imported else "labelled study"
-    audit.record(session, Topic.STUDY, action, study_id, {"label": verdict})
+    _label(session, study, verdict, by, imported=False)
     return study
 
 
-def dispute(session: Session, study: Study, disputed: bool) -> None:
-    """Imports that disagree leave it unused. One that agrees again, or a reader, settles it."""
-    study.disputed = disputed and study.labels[0].imported
-    cohorts.place(session, study)
+def import_label(
+    session: Session, study: Study, verdict: Verdict, by: Caller
+) -> tuple[ImportStatus, str | None]:
+    """What became of a label from a folder or a table, and why. It needs the node's lock."""
+    if study.verdict and (study.verdict != verdict or not study.reopened):
+        # Imports that disagree leave it unused. One that agrees again, or a reader, settles it.
+        study.disputed = study.verdict != verdict and study.labels[0].imported
+        filing.refresh(session, study)
+        if study.verdict == verdict:
+            return ImportStatus.DUPLICATE, f"It is already here, as {study.file_name}."
+        upshot = "It is not used until that is settled" if study.disputed else "A reader said so"
+        detail = f"It is already here as {study.verdict} ({study.file_name}). {upshot}."
+        return ImportStatus.CONFLICT, detail
+    if study.from_test_folder:
+        return ImportStatus.HELD_OUT, "The same image came from a test folder."
+    _label(session, study, verdict, by, imported=True)
+    if study.two_patients:
+        other = filing.twins(session, study)[0].file_name
+        detail = f"{other} has the same pixels, as another patient's. Neither is used."
+        return ImportStatus.FLAGGED, detail
+    return ImportStatus.ADDED, None
+
+
+def _label(session: Session, study: Study, verdict: Verdict, by: Caller, imported: bool) -> None:
+    for image in study.images:
+        if image.verdict != verdict:
+            cohorts.withdraw(session, image)
+            image.verdict = verdict
+    study.verdict, study.disputed = verdict, False
+    study.labels.insert(0, Labelling(label=verdict, imported=imported, labelled_by=by.name))
+    filing.refresh(session, study)
+    action = "imported label" if imported else "labelled study"
+    audit.record(session, Topic.STUDY, action, study.id, {"label": verdict})
 
 
 def delete(node: Node, study_id: str, by: str) -> None:
@@ -179,13 +79,12 @@ def delete(node: Node, study_id: str, by: str) -> None:
     with node.transaction(by) as session:
         take_lock(session)
         study = get(session, study_id)
-        others = twins(session, study)
-        cohorts.withdraw(session, study)
+        images = list(study.images)
+        for image in images:
+            cohorts.withdraw(session, image)
         session.delete(study)
-        _flag_twins(session, others)
-        audit.record(session, Topic.STUDY, "deleted study", study_id)
-        session.flush()
-        if all(other.digest != study.digest for other in others):
-            node.images.path(study.digest).unlink(missing_ok=True)
-            forget_cached(node.image_cache, study.digest)
+        audit.record(session, Topic.STUDY, "deleted study", study.id)
+        for image in images:
+            filing.flag_twins(session, filing.same_pixels(session, image.pixel_digest))
+            orphan_files.delete_unless_used(session, node, image.digest)
     database.empty_log(node.engine)

@@ -1,24 +1,24 @@
 """The patients that this hospital trains on and validates on.
 
 Two sums that differ by one patient reveal that patient. So a held-back cohort changes by
-`MIN_PATIENTS` at once or not at all: newcomers wait until they are many, and others rest when a
-few must leave.
+`MIN_PATIENTS` patients at once or not at all. New patients wait until there are that many. When
+fewer leave, others are set aside with them ("rest") to make up the number.
 """
 
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from app.blobs import digest_of
+from app.core.blobs import digest_of
+from app.core.lock import take_lock
+from app.core.node import Node
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
-from app.node import Node
-from app.node_state import take_lock
 from app.studies.states import Use, Verdict
-from app.studies.tables import Departure, Study
-from ml.dataset import Example
+from app.studies.tables import Departure, Image
 from ml.labels import Label
 from ml.patients import MIN_PATIENTS, Split, split_of
+from ml.training.dataset import Example
 
 
 class SplitCounts(BaseModel):
@@ -41,11 +41,11 @@ def _counts(session: Session, split: Split) -> SplitCounts:
     images, pneumonia, used, named, patients = session.execute(
         select(
             func.count(),
-            func.count().filter(Study.verdict == Verdict.PNEUMONIA),
-            func.count().filter(Study.use == Use.IN_USE),
-            func.count(Study.patient),
-            func.count(Study.patient.distinct()),
-        ).where(Study.split == split)
+            func.count().filter(Image.verdict == Verdict.PNEUMONIA),
+            func.count().filter(Image.use == Use.IN_USE),
+            func.count(Image.patient),
+            func.count(Image.patient.distinct()),
+        ).where(Image.split == split)
     ).one()
     patients += images - named  # An image with no known patient counts as one.
     towards_minimum = patients
@@ -62,36 +62,41 @@ def _counts(session: Session, split: Split) -> SplitCounts:
     )
 
 
-def place(session: Session, study: Study) -> None:
-    """Put the study in the split where it belongs now."""
-    split = None if study.exclusion else split_of(study.patient)
-    if split != study.split:
-        withdraw(session, study)
-        study.split = split
-    left = session.get(Departure, study.id) if split and study.use == Use.WAITING else None
-    if left and (left.person, left.verdict) == (_person(study.patient), study.verdict):
+def place(session: Session, image: Image) -> None:
+    """Put the image in the split where it belongs now."""
+    patient = image.study.patient
+    split = None if image.exclusion else split_of(patient)
+    if (split, patient) != (image.split, image.patient):
+        withdraw(session, image)
+        image.split, image.patient = split, patient
+    left = session.get(Departure, image.id) if split and image.use == Use.WAITING else None
+    if left and (left.person, left.verdict) == (_person(patient), image.verdict):
         session.delete(left)  # The change was undone before any sum could show it.
-        study.use = Use.IN_USE
+        image.use = Use.IN_USE
 
 
-def withdraw(session: Session, study: Study) -> None:
-    """Take the study out of use, before it changes. A job that is using it starts again."""
-    if study.use == Use.IN_USE:
-        trains = study.split == Split.TRAINING
-        if not trains:
-            was = {"person": _person(study.patient), "split": study.split, "verdict": study.verdict}
-            session.merge(Departure(study_id=study.id, **was))
-        job = leases.current(session, Slot.SITE)
-        if job and job.state == JobState.RUNNING and trains == (job.kind == JobKind.TRAIN):
-            leases.cancel(session, Slot.SITE)
-    study.use = Use.WAITING
+def withdraw(session: Session, image: Image) -> None:
+    """Take the image out of use, before it changes."""
+    if image.use == Use.IN_USE and image.split != Split.TRAINING:
+        was = {"person": _person(image.patient), "split": image.split, "verdict": image.verdict}
+        session.merge(Departure(image_id=image.id, **was))
+    restart_job_using(session, image)
+    image.use = Use.WAITING
+
+
+def restart_job_using(session: Session, image: Image) -> None:
+    """The next check-in with the hub brings the job back."""
+    job = leases.current(session, Slot.SITE) if image.use == Use.IN_USE else None
+    trains = image.split == Split.TRAINING
+    if job and job.state == JobState.RUNNING and trains == (job.kind == JobKind.TRAIN):
+        leases.cancel(session, Slot.SITE)
 
 
 def training_examples(node: Node, round_number: int) -> list[Example]:
     with node.transaction() as session:
         take_lock(session)
         taken = {"use": Use.IN_USE, "last_round": round_number}
-        session.execute(update(Study).filter_by(split=Split.TRAINING).values(taken))
+        session.execute(update(Image).filter_by(split=Split.TRAINING).values(taken))
         return in_use(session, node, Split.TRAINING)
 
 
@@ -100,15 +105,15 @@ def held_back_examples(node: Node, split: Split) -> list[Example]:
         take_lock(session)
         arrived, _, resting = _outlook(session, split)
         if arrived >= MIN_PATIENTS:
-            _set_use(session, Study.split == split, Use.IN_USE)
+            _set_use(session, Image.split == split, Use.IN_USE)
         else:
-            _set_use(session, Study.patient.in_(resting) & (Study.use == Use.IN_USE), Use.RESTING)
+            _set_use(session, Image.patient.in_(resting) & (Image.use == Use.IN_USE), Use.RESTING)
         session.execute(delete(Departure).filter_by(split=split))
         return in_use(session, node, split)
 
 
 def _outlook(session: Session, split: Split) -> tuple[int, list[str | None], list[str | None]]:
-    """How many patients wait, who is in use, and who of those must rest unless enough wait."""
+    """The number of new patients, those in use, and those to set aside if the new are too few."""
     staying, resting = _patients(session, split, Use.IN_USE), []
     if departed := set(session.scalars(select(Departure.person).filter_by(split=split))):
         cover = [patient for patient in staying if _person(patient) not in departed]
@@ -121,12 +126,12 @@ def _person(patient: str | None) -> str:
 
 
 def _patients(session: Session, split: Split, use: Use) -> list[str | None]:
-    patients = select(Study.patient).distinct().filter_by(split=split, use=use)
-    return list(session.scalars(patients.order_by(Study.patient)))
+    patients = select(Image.patient).distinct().filter_by(split=split, use=use)
+    return list(session.scalars(patients.order_by(Image.patient)))
 
 
 def _set_use(session: Session, which: ColumnElement[bool], use: Use) -> None:
-    session.execute(update(Study).where(which).values(use=use))
+    session.execute(update(Image).where(which).values(use=use))
 
 
 def in_use(session: Session, node: Node, split: Split) -> list[Example]:
@@ -139,7 +144,7 @@ def everyone_in(session: Session, node: Node, split: Split) -> list[Example]:
 
 
 def _examples(session: Session, node: Node, **which: Split | Use) -> list[Example]:
-    rows = select(Study.digest, Study.verdict, Study.patient).filter_by(**which)
+    rows = select(Image.digest, Image.verdict, Image.patient).filter_by(**which)
     return [
         Example(node.images.path(digest), digest, Label(str(verdict)), patient)
         for digest, verdict, patient in session.execute(rows)

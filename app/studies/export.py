@@ -12,6 +12,9 @@ _OF_STUDY = ("id", "file_name", "patient_id", "patient_name", "taken_on", "resul
 _OF_PREDICTION = ("probability", "threshold", "reason", "model_version", "made_at", "requested_by")
 _OF_LABEL = ("label", "labelled_by", "labelled_at")
 _OF_USE = ("split", "exclusion")
+_OF_EXAMINATION = ("accession_number", "study_instance_uid", "issuer")
+_OF_IMAGE = ("view", "machine")
+_COLUMNS = _OF_STUDY, _OF_PREDICTION, _OF_LABEL, _OF_USE, _OF_EXAMINATION, _OF_IMAGE
 # Also after a semicolon, where Excel starts a new cell in much of the world.
 _FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 _ROWS_AT_ONCE = 200
@@ -19,7 +22,7 @@ _ROWS_AT_ONCE = 200
 
 def as_csv(studies: Iterable[Study]) -> Iterator[str]:
     yield "\N{BYTE ORDER MARK}"  # Without it, Excel does not take the file for UTF-8.
-    rows = chain([[*_OF_STUDY, *_OF_PREDICTION, *_OF_LABEL, *_OF_USE]], map(_row, studies))
+    rows = chain([list(chain(*_COLUMNS))], map(_row, studies))
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         text = io.StringIO()
         csv.writer(text).writerows(some)
@@ -27,8 +30,9 @@ def as_csv(studies: Iterable[Study]) -> Iterator[str]:
 
 
 def _row(study: Study) -> list[str]:
-    prediction, label = (next(iter(rows), None) for rows in (study.predictions, study.labels))
-    parts = (study, _OF_STUDY), (prediction, _OF_PREDICTION), (label, _OF_LABEL), (study, _OF_USE)
+    image = study.key_image
+    sources = study, image.prediction, next(iter(study.labels), None), image, study, image
+    parts = zip(sources, _COLUMNS, strict=True)
     return [_cell(part and getattr(part, name)) for part, names in parts for name in names]
 
 

@@ -4,13 +4,13 @@ from ml.labels import Label
 
 
 class Result(StrEnum):
-    """What came of a study's latest reading."""
+    """What the model last said of a study."""
 
     PNEUMONIA = "pneumonia"
     NOT_SCORED = "not_scored"
     NORMAL = "normal"
     UNREAD = "unread"
-    """Imported for training, and never sent for reading."""
+    """Imported for training, and never scored."""
 
 
 class Verdict(StrEnum):
@@ -27,7 +27,7 @@ class Verdict(StrEnum):
 
 
 class Use(StrEnum):
-    """Where a study stands within its split."""
+    """Where an image stands within its split."""
 
     WAITING = "waiting"
     IN_USE = "in_use"
@@ -36,7 +36,7 @@ class Use(StrEnum):
 
 
 class Exclusion(StrEnum):
-    """Why a study is in no split."""
+    """Why an image is in no split."""
 
     UNLABELLED = "unlabelled"
     OTHER = "other"
@@ -45,3 +45,13 @@ class Exclusion(StrEnum):
     TWO_PATIENTS = "two_patients"
     DISPUTED = "disputed"
     TRAINED_UNNAMED = "trained_unnamed"
+
+
+class ImportStatus(StrEnum):
+    ADDED = "added"
+    DUPLICATE = "duplicate"
+    CONFLICT = "conflict"
+    FLAGGED = "flagged"
+    """Added, but the same pixels are here under another patient id, so neither is used."""
+    HELD_OUT = "held_out"
+    SKIPPED = "skipped"

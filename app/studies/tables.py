@@ -4,88 +4,169 @@ from datetime import date, datetime
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.database import Table, now
+from app.core.database import Table, now
 from app.studies.states import Exclusion, Result, Use, Verdict
 from ml.labels import Label
 from ml.patients import Split, split_of
+from ml.scope.tags import FRONTAL_VIEWS
+
+UNREAD_PRIORITY = -1.0
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
 
 
 class Study(Table):
+    """One examination: one or more images, with one result and one verdict."""
+
     __tablename__ = "studies"
     __table_args__ = (
-        Index("ix_studies_cohorts", "split", "use", "patient", "verdict"),
-        Index("ix_studies_worklist", "priority", "id", "result", "verdict", "read_at"),
+        Index("ix_studies_worklist", "priority", "id", "result", "verdict", "reopened", "read_at"),
     )
 
-    id: Mapped[str] = mapped_column(primary_key=True, default=lambda: uuid.uuid4().hex)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """That of its first image."""
+    file_name: Mapped[str]
+    added_at: Mapped[datetime] = mapped_column(default=now)
+    study_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    accession_number: Mapped[str | None]
+    accession_key: Mapped[str | None] = mapped_column(index=True)
+    """The accession number as `patient_key` spells it."""
+    taken_on: Mapped[date | None]
+
+    patient: Mapped[str | None] = mapped_column(index=True)
+    """The id as `patient_key` spells it."""
+    patient_id: Mapped[str | None]
+    issuer: Mapped[str | None] = mapped_column(index=True)
+    patient_name: Mapped[str | None]
+    other_names: Mapped[str | None]
+    """The name's further spellings, such as the ideographic one, one to a line."""
+    recorded_age: Mapped[float | None]
+    """In years, from a DICOM."""
+    stated_age: Mapped[float | None]
+    """In years, as a sender last gave it."""
+    search_text: Mapped[str] = mapped_column(default="")
+
+    # The key image's latest prediction and the latest label, so that the worklist reads one table.
+    result: Mapped[Result] = mapped_column(default=Result.UNREAD)
+    priority: Mapped[float] = mapped_column(default=UNREAD_PRIORITY)
+    read_at: Mapped[datetime | None]
+    verdict: Mapped[Verdict | None]
+    """Given by a person. A prediction never becomes a label."""
+    reopened: Mapped[bool] = mapped_column(default=False)
+    """Whether a frontal image has come since the verdict, so that it needs reading again."""
+
+    from_test_folder: Mapped[bool] = mapped_column(default=False)
+    two_patients: Mapped[bool] = mapped_column(default=False)
+    """Whether one of its images is also here as another patient's."""
+    disputed: Mapped[bool] = mapped_column(default=False)
+    """Whether imports have given it both labels, with no reader to settle it."""
+
+    images: Mapped[list["Image"]] = relationship(
+        back_populates="study", order_by="Image.added_at", cascade="all, delete-orphan"
+    )
+    labels: Mapped[list["Labelling"]] = relationship(
+        order_by="Labelling.id.desc()", cascade="all, delete-orphan"
+    )
+
+    @property
+    def key_image(self) -> "Image":
+        """The one that gives the result: the frontal image or, of several, the most suspicious."""
+        return max(self.images, key=lambda image: (image.may_be_frontal, image.priority))
+
+    @property
+    def predictions(self) -> list["Prediction"]:
+        """The one that gives the result, and then the others from the newest."""
+        leading = self.key_image.prediction
+        every = (prediction for image in self.images for prediction in image.predictions)
+        return sorted(every, key=lambda each: (each is leading, each.id), reverse=True)
+
+    @property
+    def age_years(self) -> float | None:
+        return self.stated_age if self.recorded_age is None else self.recorded_age
+
+    @property
+    def patient_names(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.patient_name, *(self.other_names or "").splitlines()]))
+
+
+class Image(Table):
+    """One stored file. Training and validation take images, each with its study's verdict."""
+
+    __tablename__ = "images"
+    __table_args__ = (Index("ix_images_cohorts", "split", "use", "patient", "verdict"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    study_id: Mapped[str] = mapped_column(ForeignKey("studies.id"), index=True)
     digest: Mapped[str] = mapped_column(index=True)
-    """Of the file as it first came."""
+    """Of the file."""
     pixel_digest: Mapped[str] = mapped_column(index=True)
     file_name: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)
 
-    patient: Mapped[str | None]
-    """The id as `patient_key` spells it."""
-    patient_id: Mapped[str | None]
-    patient_name: Mapped[str | None]
-    taken_on: Mapped[date | None]
-    search_text: Mapped[str] = mapped_column(default="")
-
-    # The latest prediction and label again, so that the worklist reads one table.
-    result: Mapped[Result] = mapped_column(default=Result.UNREAD)
-    priority: Mapped[float] = mapped_column(default=-1)
-    read_at: Mapped[datetime | None]
-    verdict: Mapped[Verdict | None]
-    """Given by a person. A prediction never becomes a label."""
-
+    is_dicom: Mapped[bool | None] = mapped_column(index=True)
+    """None for a file that an earlier release stored, until `backfill` has read its tags."""
+    series_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    sop_instance_uid: Mapped[str | None] = mapped_column(index=True)
+    modality: Mapped[str | None]
+    view: Mapped[str | None] = mapped_column(index=True)
+    machine: Mapped[str | None] = mapped_column(index=True)
     frontal_chest: Mapped[bool] = mapped_column(default=True)
-    from_test_folder: Mapped[bool] = mapped_column(default=False)
-    two_patients: Mapped[bool] = mapped_column(default=False)
-    """Whether the same pixels are here under another patient id."""
-    disputed: Mapped[bool] = mapped_column(default=False)
-    """Whether imports have given it both labels, with no reader to settle it."""
+
+    verdict: Mapped[Verdict | None]
+    """Its study's, unless the image came after that was given."""
+    patient: Mapped[str | None]
+    """Its study's, so that a cohort is counted from one index."""
     split: Mapped[Split | None]
     """None while it has an `exclusion`."""
     use: Mapped[Use] = mapped_column(default=Use.WAITING)
     last_round: Mapped[int | None]
     """The latest round that took it in for training."""
 
+    study: Mapped[Study] = relationship(back_populates="images")
     predictions: Mapped[list["Prediction"]] = relationship(
         order_by="Prediction.id.desc()", cascade="all, delete-orphan"
     )
-    labels: Mapped[list["Labelling"]] = relationship(
-        order_by="Labelling.id.desc()", cascade="all, delete-orphan"
-    )
 
-    @classmethod
-    def new(cls, digest: str, pixel_digest: str, file_name: str) -> "Study":
-        """With the defaults that are read before the insert, so that no update need follow it."""
-        flags = {"frontal_chest": True, "from_test_folder": False, "disputed": False}
-        file = {"digest": digest, "pixel_digest": pixel_digest, "file_name": file_name}
-        return cls(id=uuid.uuid4().hex, use=Use.WAITING, **flags, **file)
+    @property
+    def prediction(self) -> "Prediction | None":
+        """The latest."""
+        return next(iter(self.predictions), None)
+
+    @property
+    def priority(self) -> float:
+        return self.prediction.priority if self.prediction else UNREAD_PRIORITY
+
+    @property
+    def may_be_frontal(self) -> bool:
+        """A film that its tags call frontal, and the scope check refused, still needs a reader."""
+        return self.frontal_chest or self.view in FRONTAL_VIEWS
 
     @property
     def exclusion(self) -> Exclusion | None:
+        study = self.study
         reasons = {
             Exclusion.NOT_FRONTAL_CHEST: not self.frontal_chest,
-            Exclusion.TEST_FOLDER: self.from_test_folder,
-            Exclusion.TWO_PATIENTS: self.two_patients,
-            Exclusion.DISPUTED: self.disputed,
+            Exclusion.TEST_FOLDER: study.from_test_folder,
+            Exclusion.TWO_PATIENTS: study.two_patients,
+            Exclusion.DISPUTED: study.disputed,
             Exclusion.UNLABELLED: self.verdict is None,
             Exclusion.OTHER: self.verdict == Verdict.OTHER,
             # It trained before its patient was known, so it cannot judge the model.
-            Exclusion.TRAINED_UNNAMED: self.last_round and split_of(self.patient) != Split.TRAINING,
+            Exclusion.TRAINED_UNNAMED: self.last_round
+            and split_of(study.patient) != Split.TRAINING,
         }
         return next((reason for reason, applies in reasons.items() if applies), None)
 
 
 class Prediction(Table):
-    """One reading: a label with its probability, or the reason why there is none."""
+    """One answer for one image: a label with its probability, or the reason why there is none."""
 
     __tablename__ = "predictions"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    study_id: Mapped[str] = mapped_column(ForeignKey("studies.id"), index=True)
+    image_id: Mapped[str] = mapped_column(ForeignKey("images.id"), index=True)
     file_name: Mapped[str]
     age_years: Mapped[float | None]
     label: Mapped[Label | None]
@@ -96,6 +177,16 @@ class Prediction(Table):
     model_version: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), index=True)
     requested_by: Mapped[str]
     made_at: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def result(self) -> Result:
+        return Result(self.label or Result.NOT_SCORED)
+
+    @property
+    def priority(self) -> float:
+        """Likely pneumonia first, then the films that nobody has scored, then the negatives."""
+        band = {Result.PNEUMONIA: 4, Result.NOT_SCORED: 2, Result.NORMAL: 0}[self.result]
+        return band + (self.probability or 0)
 
 
 class Labelling(Table):
@@ -110,12 +201,12 @@ class Labelling(Table):
 
 
 class Departure(Table):
-    """A held-back film that has left or changed since its cohort was last used."""
+    """A held-back image that has left or changed since its cohort was last used."""
 
     __tablename__ = "departures"
 
-    study_id: Mapped[str] = mapped_column(primary_key=True)
-    """No foreign key, since the study may be deleted."""
+    image_id: Mapped[str] = mapped_column(primary_key=True)
+    """No foreign key, since the image may be deleted."""
     person: Mapped[str]
     """A hash, for the same reason."""
     split: Mapped[Split]

@@ -6,21 +6,15 @@ from datetime import UTC, date, datetime, time
 from enum import StrEnum
 
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session, immediateload, selectinload
 
-from app.node import Node
-from app.studies.archive import searchable
+from app.core.node import Node
+from app.studies import search
 from app.studies.states import Result, Verdict
-from app.studies.tables import Study
+from app.studies.tables import UNREAD_PRIORITY, Image, Study
 
-_BANDS = {Result.PNEUMONIA: 4, Result.NOT_SCORED: 2, Result.NORMAL: 0}
 _PLACE = tuple_(Study.priority, Study.id)
 _CHUNK = 500
-
-
-def priority(result: Result, probability: float | None) -> float:
-    """Likely pneumonia first, then the films that nobody has scored, then the negatives."""
-    return _BANDS[result] + (probability or 0)
 
 
 class Review(StrEnum):
@@ -32,7 +26,7 @@ class Review(StrEnum):
 
 
 _REVIEWS: dict[Review, list[ColumnElement[bool]]] = {
-    Review.OPEN: [Study.verdict.is_(None)],
+    Review.OPEN: [Study.verdict.is_(None) | Study.reopened],
     Review.LABELLED: [Study.verdict.is_not(None)],
     Review.CORRECTED: [
         ((Study.result == Result.NORMAL) & (Study.verdict == Verdict.PNEUMONIA))
@@ -77,22 +71,21 @@ class Worklist:
         return ids.where(*self._conditions()).order_by(Study.priority.desc(), Study.id.desc())
 
     def _conditions(self) -> list[ColumnElement[bool]]:
-        conditions = [*_REVIEWS[self.review]]
-        conditions += [
-            Study.search_text.contains(word, autoescape=True)
-            for word in searchable(self.search).split()
-        ]
+        conditions = [*_REVIEWS[self.review], search.matching(self.search)]
         if self.since:
             conditions.append(Study.read_at >= datetime.combine(self.since, time(), UTC))
         if self.result:
             conditions.append(Study.result == self.result)
         # Imported films would swamp the list, so they show only when they are looked for.
         looked_for = self.result or self.search.strip() or self.review == Review.FLAGGED
-        return [*conditions, Study.priority >= (-1 if looked_for else 0)]
+        return [*conditions, Study.priority >= (UNREAD_PRIORITY if looked_for else 0)]
 
 
 def _whole(session: Session, ids: list[str]) -> list[Study]:
     studies = select(Study).where(Study.id.in_(ids))
-    studies = studies.options(selectinload(Study.predictions), selectinload(Study.labels))
+    images = selectinload(Study.images).options(
+        selectinload(Image.predictions), immediateload(Image.study)
+    )
+    studies = studies.options(images, selectinload(Study.labels))
     by_id = {study.id: study for study in session.scalars(studies)}
     return [by_id[study_id] for study_id in ids if study_id in by_id]

@@ -1,1 +1,1 @@
-"""What all routes and pages share."""
+"""The way in over HTTP. This level is what all routes share; each feature has a folder."""

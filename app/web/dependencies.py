@@ -9,9 +9,9 @@ from fastapi import Depends, Request
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Caller
-from app.database import act_as
-from app.federation.tables import Site
-from app.node import Node
+from app.core.database import act_as
+from app.core.node import Node
+from app.hub.tables import Site
 
 
 def this_node(request: Request) -> Node:

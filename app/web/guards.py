@@ -8,10 +8,10 @@ from fastapi import Request
 
 from app.accounts import sign_in, tokens
 from app.accounts.roles import Role
-from app.federation import members
-from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
-from app.fields import displayable
-from app.problems import Problem
+from app.core.errors import Conflict, Forbidden, Unauthenticated
+from app.core.fields import displayable
+from app.hub import members
+from app.protocol.messages import PROTOCOL, PROTOCOL_HEADER
 from app.web.dependencies import this_node
 
 Guard = Callable[[Request], None]
@@ -23,7 +23,7 @@ def anyone(request: Request) -> None:
     """Open, but not to another web site acting through a visitor's browser."""
     origin = request.headers.get("Sec-Fetch-Site", "same-origin")
     if request.method not in _SAFE_METHODS and origin != "same-origin":
-        raise Problem(403, "csrf", "The request came from another web site.")
+        raise Forbidden("csrf", "The request came from another web site.")
 
 
 def _identify(request: Request, *roles: Role) -> None:
@@ -34,16 +34,16 @@ def _identify(request: Request, *roles: Role) -> None:
         else:
             caller = sign_in.caller_of(session, session_secret(request))
     if caller is None:
-        raise _unauthenticated("Sign in, or send a valid API token.")
+        raise Unauthenticated("unauthenticated", "Sign in, or send a valid API token.")
     if not token and request.method not in _SAFE_METHODS:
         expected = sign_in.csrf_token(session_secret(request))
         if not hmac.compare_digest(
             request.headers.get("X-CSRF-Token", "").encode(), expected.encode()
         ):
-            raise Problem(403, "csrf", "This page is out of date. Reload it and try again.")
+            raise Forbidden("csrf", "This page is out of date. Reload it and try again.")
     request.state.caller = caller
     if caller.role not in roles:
-        raise Problem(403, "forbidden", f"This needs the {' or '.join(roles)} role.")
+        raise Forbidden("forbidden", f"This needs the {' or '.join(roles)} role.")
     request.state.actor = caller.actor
 
 
@@ -63,14 +63,16 @@ def monitors(request: Request) -> None:
 def people(request: Request) -> None:
     readers(request)
     if request.state.caller.user_id is None:
-        raise Problem(403, "forbidden", "This is for signed-in people, not for tokens.")
+        raise Forbidden("forbidden", "This is for signed-in people, not for tokens.")
 
 
 def sites(request: Request) -> None:
     with this_node(request).transaction() as session:
         site = members.by_credential(session, _bearer_token(request))
     if site is None:
-        raise _unauthenticated("The hub does not know this site, or has revoked it.")
+        raise Unauthenticated(
+            "unauthenticated", "The hub does not know this site, or has revoked it."
+        )
     _check_protocol(request)
     request.state.site, request.state.actor = site, f"site {site.name}"
 
@@ -87,11 +89,7 @@ def _check_protocol(request: Request) -> None:
             f"The site speaks protocol {displayable(spoken, 20)}, and the hub speaks {PROTOCOL}. "
             f"Run the same release at both; the hub's is {version('pneumofed')}."
         )
-        raise Problem(409, "version_mismatch", detail)
-
-
-def _unauthenticated(detail: str) -> Problem:
-    return Problem(401, "unauthenticated", detail, {"WWW-Authenticate": "Bearer"})
+        raise Conflict("version_mismatch", detail)
 
 
 def _bearer_token(request: Request) -> str:

@@ -8,33 +8,41 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sqlalchemy.orm import Session
 
 from app.accounts import sign_in
-from app.formats import FINDINGS, age, age_ranges, counted, decimal, percent, score
-from app.node_state import node_state
+from app.core.formats import FINDINGS, age, age_ranges, counted, decimal, percent, score
+from app.core.node import Node
+from app.models.tables import ServingState
+from app.site.tables import Membership
 from app.web.dependencies import this_node
 from app.web.guards import session_secret
 
-_templates = Environment(
-    loader=PackageLoader("frontend"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters.update(
-    percent=percent, score=score, decimal=decimal, counted=counted, age=age, age_ranges=age_ranges
-)
-_templates.globals.update(findings=FINDINGS)
+
+def templates(_node: Node) -> Environment:
+    loaded = Environment(
+        loader=PackageLoader("frontend"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    loaded.filters |= {
+        each.__name__: each for each in (percent, score, decimal, counted, age, age_ranges)
+    }
+    loaded.globals["findings"] = FINDINGS
+    return loaded
 
 
 def render(request: Request, session: Session, template: str, **values: Any) -> Response:
-    html = _templates.get_template(template).render(
+    node = this_node(request)
+    page = node.service(templates).get_template(template)
+    html = page.render(
         path=request.url.path,
         query=dict(request.query_params),
         base_url=str(request.base_url).rstrip("/"),
         visitor=getattr(request.state, "caller", None),
         csrf_token=sign_in.csrf_token(session_secret(request)),
-        node=node_state(session),
-        scope_check=this_node(request).settings.scope_check,
+        membership=Membership.of(session),
+        serving=ServingState.of(session),
+        scope_check=node.settings.scope_check,
         **values,
     )
     return HTMLResponse(html)

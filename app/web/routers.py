@@ -15,11 +15,13 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.types import Message
 
-from app.formats import file_size
-from app.web.admission import Admission
-from app.web.dependencies import committing
+from app.core.formats import file_size
+from app.core.node import Node
+from app.web.dependencies import committing, this_node
 from app.web.errors import ANY_PROBLEM
 from app.web.guards import Guard, anyone, invited
+from app.web.load_shedding import LoadShedder
+from app.web.unknown_fields import refuse_unknown_fields
 
 SMALL_BODY = 64_000
 """The limit for forms and messages, and the allowance for the form around a file."""
@@ -28,7 +30,10 @@ _BEARER = HTTPBearer(auto_error=False, description="An API token, or a site's cr
 
 
 def api_router(
-    guard: Guard, max_file_bytes: int = 0, admission: Admission | None = None, **options: Any
+    guard: Guard,
+    max_file_bytes: int = 0,
+    shedder: Callable[[Node], LoadShedder] | None = None,
+    **options: Any,
 ) -> APIRouter:
     class GuardedRoute(APIRoute):
         def __init__(self, path: str, endpoint: Callable[..., Any], **details: Any) -> None:
@@ -38,9 +43,15 @@ def api_router(
             handle = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
-                with admission or nullcontext():
+                with this_node(request).service(shedder) if shedder else nullcontext():
                     await run_in_threadpool(guard, request)
-                    return await handle(_limited(request, max_file_bytes))
+                    request = _limited(request, max_file_bytes)
+                    try:
+                        await refuse_unknown_fields(request, self)
+                        return await handle(request)
+                    except Exception:
+                        await request.close()
+                        raise
 
             return guarded
 

@@ -5,19 +5,14 @@ from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network
 from typing import Any
 
-from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from app.problems import Problem
-from app.web.errors import MEDIA_TYPE, ProblemDocument
+from app.core.errors import Forbidden
+from app.web.errors import response_to
 
 LOOPBACK = IPv4Network("127.0.0.0/8"), IPv6Network("::1/128")
-REFUSAL = Problem(
-    403,
-    "plain_http",
-    "Use https. A proxy must be named in PNEUMOFED_PROXY, and must set X-Forwarded-Proto.",
-)
+ADVICE = "Use https. A proxy must be named in PNEUMOFED_PROXY, and must set X-Forwarded-Proto."
 
 
 def private_in_transit(app: ASGIApp, proxies: Sequence[IPv4Network | IPv6Network]) -> Any:
@@ -34,8 +29,7 @@ def private_in_transit(app: ASGIApp, proxies: Sequence[IPv4Network | IPv6Network
         is_plain = scope["type"] == "http" and scope["scheme"] == "http"
         peer, own = ((scope.get(end) or [""])[0] for end in ("client", "server"))
         if is_plain and not is_trusted(peer) and peer != own:
-            document = ProblemDocument.of(REFUSAL).model_dump(exclude_none=True)
-            return await JSONResponse(document, 403, None, MEDIA_TYPE)(scope, receive, send)
+            return await response_to(Forbidden("plain_http", ADVICE))(scope, receive, send)
         return await app(scope, receive, send)
 
     return ProxyHeadersMiddleware(checked, [str(network) for network in trusted])  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.rig.counting import Relay
 from benchmarks.rig.processes import free_port, listens, running, wait_for
-from ml import initial_weights
+from ml.network import initial_weights
 
 PROGRAMS = Path(__file__).parents[2] / ".venv-flower" / "bin"
 

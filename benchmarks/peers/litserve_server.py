@@ -13,9 +13,10 @@ from torch import Tensor
 
 from app.models import registry
 from app.models.version import ModelVersion
-from ml import imaging, weights
-from ml.dataset import batch_of
-from ml.inference import Scorer
+from ml.evaluation.scoring import Scorer
+from ml.imaging import decoding
+from ml.network import weights
+from ml.training.dataset import batch_of
 
 
 class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
@@ -28,8 +29,8 @@ class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
         )
 
     def decode_request(self, request: Request) -> Tensor:
-        film = imaging.decode(cast(Any, request)["file"].file.read())
-        return batch_of(imaging.network_input(film, self.version.input_size))
+        film = decoding.decode(cast(Any, request)["file"].file.read())
+        return batch_of(decoding.network_input(film, self.version.input_size))
 
     def batch(self, inputs: list[Tensor]) -> Tensor:
         return torch.cat(inputs)

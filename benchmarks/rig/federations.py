@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from app.federation.reports import RoundReport
+from app.protocol.reports import RoundReport
 from benchmarks.rig import servers
 from benchmarks.rig.counting import Relay
 from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
-from ml.dataset import Example
+from ml.training.dataset import Example
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,15 @@ from pathlib import Path
 import httpx
 import psutil
 
-from app import processes
 from app.accounts import tokens
 from app.accounts.roles import COMMAND_LINE, Role
 from app.accounts.schemas import NewToken
+from app.core import processes
+from app.core.node import Node
+from app.core.settings import Settings
 from app.data import importing, sources
-from app.node import Node
-from app.settings import Settings
+from app.jobs.heartbeat import has_worker
+from app.operations.startup import open_node
 from benchmarks.rig.processes import answers, free_port, running, wait_for
 
 
@@ -36,7 +38,7 @@ class Served:
 @contextmanager
 def serving(home: Path, **environment: str) -> Iterator[Served]:
     """`pneumofed serve` with its default settings, once its worker is up too."""
-    node, port = Node(Settings(home=home, database_url=None, broker_url=None)), free_port()
+    node, port = open_node(Settings(home=home, database_url=None, broker_url=None)), free_port()
     with node.transaction() as session:
         token = tokens.issue(session, NewToken(name="benchmark", role=Role.ADMIN)).token
     command = processes.python_module("app", "serve", "--port", str(port))
@@ -47,7 +49,7 @@ def serving(home: Path, **environment: str) -> Iterator[Served]:
         ) as process,
         httpx.Client(base_url=url, headers=headers, timeout=120) as admin,
     ):
-        wait_for(lambda: answers(f"{url}/readyz") and node.has_worker())
+        wait_for(lambda: answers(f"{url}/readyz") and has_worker(node))
         yield Served(node, port, process, admin)
 
 

@@ -8,17 +8,18 @@ const OUTCOMES = {
   added: "added",
   duplicate: "already here",
   conflict: "with conflicting labels",
-  flagged: "under two patient ids",
+  flagged: "that are also another patient's",
   held_out: "left out as test images",
   skipped: "skipped",
 };
 const ZIP = /\.zip$/i;
-const TABLE = /\.(csv|tsv|xlsx?|ods)$/i;
 
 const [summary, notAdded, fullReport] = ["summary", "not-added", "full-report"].map((id) =>
   document.getElementById(id),
 );
 const problem = document.querySelector("[data-problem]");
+const { tableSuffixes, noteworthy } = JSON.parse(document.getElementById("import").dataset.rules);
+const isTable = (path) => tableSuffixes.some((suffix) => path.toLowerCase().endsWith(suffix));
 let queue = Promise.resolve();
 
 onFiles((files) => (queue = queue.then(() => importAll(files))));
@@ -29,7 +30,7 @@ async function importAll(files) {
   function note({ path, status, detail }) {
     counts[status] = (counts[status] ?? 0) + 1;
     lines.push(`${path}: ${detail ?? "Added."}\n`);
-    if (["conflict", "flagged", "skipped"].includes(status)) addLine(notAdded, lines.at(-1));
+    if (noteworthy.includes(status)) addLine(notAdded, lines.at(-1));
     summary.textContent = `Importing: ${describe(counts, OUTCOMES)}`;
   }
 
@@ -40,7 +41,7 @@ async function importAll(files) {
   const finished = await stoppably(async (signal) => {
     try {
       if (files.every(({ path }) => ZIP.test(path))) {
-        for (const zip of files) await importZip(zip, signal, note);
+        for (const zip of files) await follow("/api/data/zip", formOf({ file: zip }), signal, note);
       } else await importFiles(files, signal, note);
       return !signal.aborted;
     } catch (error) {
@@ -59,22 +60,25 @@ async function importAll(files) {
 async function importFiles(files, signal, note) {
   const byPath = new Map(files.map((each) => [each.path.replaceAll("\\", "/"), each]));
   const form = formOf({ paths: new Blob([[...byPath.keys()].join("\n")]) });
-  for (const { file, path } of files) if (TABLE.test(path)) form.append("tables", file, path);
-  const steps = await call("POST", "/api/data/plan", form);
+  for (const { file, path } of files) if (isTable(path)) form.append("tables", file, path);
+  const plan = await send("POST", "/api/data/plan", form);
+  const [steps, table] = [await plan.json(), plan.headers.get("X-Table")];
   steps.filter((step) => step.status).forEach(note);
 
-  await uploadEach(steps.filter((step) => !step.status), signal, async ({ path, label, patient }) => {
+  await uploadEach(steps.filter((step) => !step.status), signal, async ({ path, ...said }) => {
     try {
-      note(await call("POST", "/api/data", formOf({ file: byPath.get(path), label, patient })));
+      note(await call("POST", "/api/data", formOf({ file: byPath.get(path), table, ...said })));
     } catch (error) {
       if (![413, 422].includes(error.status)) throw error;
       note({ path, status: "skipped", detail: error.message });
     }
   });
+  if (table && !signal.aborted) await follow(`/api/data/tables/${table}`, undefined, signal, note);
 }
 
-async function importZip(zip, signal, note) {
-  const response = await send("POST", "/api/data/zip", formOf({ file: zip }), { signal });
+/** For the routes that answer with a line for each file, as they get to it. */
+async function follow(address, form, signal, note) {
+  const response = await send("POST", address, form, { signal });
   Object.assign(progress, { max: Number(response.headers.get("X-Files")) || 1, value: 0 });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let text = "", part; !(part = await reader.read()).done; ) {
@@ -86,5 +90,5 @@ async function importZip(zip, signal, note) {
       progress.value += 1;
     }
   }
-  throw new Error("The node stopped before the end of the zip.");
+  throw new Error("The node stopped before the end.");
 }

@@ -9,10 +9,9 @@ const OUTCOMES = {
   pneumonia: "with pneumonia detected",
   not_scored: "not scored",
   normal: "with no pneumonia detected",
+  other_view: "further views",
   failed: "not read",
 };
-const URGENCY = { pneumonia: 4, not_scored: 2, normal: 0 };
-const LITTER = /(^|\/)(\.[^/]*|thumbs\.db|desktop\.ini|dicomdir|__macosx\/.*)$/i;
 const REFRESH_MILLISECONDS = 2000;
 
 const maxBytes = Number(document.getElementById("upload").dataset.maxBytes);
@@ -20,15 +19,12 @@ const status = document.getElementById("upload-status");
 const refusals = document.getElementById("refusals");
 let queue = Promise.resolve();
 
-onFiles((files) => {
-  const films = files.length > 1 ? files.filter(({ path }) => !LITTER.test(path)) : files;
-  queue = queue.then(() => readAll(films));
-});
+onFiles((files) => (queue = queue.then(() => readAll(files))));
 
 async function readAll(films) {
   const counts = {};
   let done = 0;
-  let first = { urgency: -1 };
+  let first = { priority: -Infinity };
   refusals.replaceChildren();
   refusals.hidden = true;
   status.textContent = "Reading…";
@@ -38,10 +34,10 @@ async function readAll(films) {
   const refresher = setInterval(refresh, REFRESH_MILLISECONDS);
   await stoppably((signal) =>
     uploadEach(films, signal, async (film) => {
-      const { id, kind, urgency, detail } = await read(film);
-      if (!id) addLine(refusals, `${film.path} was not read. ${detail}`);
-      else if (urgency > first.urgency) first = { id, urgency };
-      counts[kind] = (counts[kind] ?? 0) + 1;
+      const { outcome, detail, study, priority } = await read(film, films.length > 1);
+      if (detail) addLine(refusals, `${film.path} was not read. ${detail}`);
+      if (study && priority > first.priority) first = { study, priority };
+      counts[outcome] = (counts[outcome] ?? 0) + 1;
       status.textContent = `Read ${++done} of ${films.length}…`;
     }),
   ).catch((error) => addLine(refusals, error.message));
@@ -51,15 +47,12 @@ async function readAll(films) {
   status.textContent = `Finished: ${describe(counts, OUTCOMES)}.${left}`;
   status.ariaBusy = "false";
   // A study that the reader has opened meanwhile stays, so that no key lands on another patient.
-  await (first.id && location.pathname === "/" ? go(`/studies/${first.id}${location.search}`) : refresh());
+  await (first.study && location.pathname === "/" ? go(`/studies/${first.study}${location.search}`) : refresh());
 }
 
-async function read(film) {
+async function read(film, amongOthers) {
   if (film.file.size > maxBytes) {
-    return { kind: "failed", detail: `The file is larger than ${maxBytes / 1e6} MB.` };
+    return { outcome: "failed", detail: `The file is larger than ${maxBytes / 1e6} MB.` };
   }
-  const [{ result, problem }] = await call("POST", "/predict/batch", formOf({ files: film }));
-  const { id, label, probability = 0, detail } = result ?? problem;
-  const kind = label ?? (id ? "not_scored" : "failed");
-  return { id, kind, detail, urgency: URGENCY[kind] + probability };
+  return call("POST", "/api/uploads", formOf({ file: film, among_others: amongOthers }));
 }

@@ -101,6 +101,18 @@ for (const button of [invert, heat]) {
   });
 }
 
+lightbox.addEventListener("click", ({ target }) => {
+  const choices = [...lightbox.querySelectorAll("[aria-controls]")];
+  const next = choices[(choices.findIndex(pressed) + 1) % choices.length];
+  const chosen = target.id === "next-image" ? next : target;
+  if (!choices.includes(chosen)) return;
+  for (const choice of choices) {
+    choice.ariaPressed = String(choice === chosen);
+    element(choice.getAttribute("aria-controls")).hidden = choice !== chosen;
+  }
+  reset();
+});
+
 element("zoom-in").addEventListener("click", () => zoomBy(ZOOM_STEP));
 element("zoom-out").addEventListener("click", () => zoomBy(1 / ZOOM_STEP));
 element("reset").addEventListener("click", reset);

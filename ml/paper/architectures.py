@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torchvision import models
 
-from ml.network import Architecture, SEResNet18
+from ml.network.se_resnet import Architecture, SEResNet18
 
 GN, BN, RESNET, ALEXNET, VGG = "SE-ResNet-GN", "SE-ResNet-BN", "ResNet-18", "AlexNet", "VGG-11"
 

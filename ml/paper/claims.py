@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.evaluation import Figures
+from ml.evaluation.intervals import Figures
 from ml.labels import Label
 from ml.paper.architectures import BN, GN, RESNET
 from ml.paper.design import ALONE, BATCH_SIZES, CENTRAL, FEDERATED, UNLIKE, Run

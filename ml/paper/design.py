@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ml import collection
-from ml.dataset import Example
 from ml.labels import Label
 from ml.paper.architectures import ALEXNET, BN, GN, RESNET, VGG
+from ml.training import collection
+from ml.training.dataset import Example
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ml import evaluation
-from ml.evaluation import Estimate, Figures
+from ml.evaluation import intervals
+from ml.evaluation.intervals import Estimate, Figures
 from ml.labels import Label
 from ml.paper import claims, plots
 from ml.paper.claims import Contestant, Measure
@@ -21,7 +21,7 @@ def write(out: Path, laboratory: Laboratory, results: Mapping[Run, Result]) -> P
     figures: dict[Contestant, Figures] = {
         name: claims.published_figures(reported) for name, reported in claims.PUBLISHED.items()
     }
-    figures |= {run: evaluation.bootstrap(each.cases, THRESHOLD) for run, each in results.items()}
+    figures |= {run: intervals.bootstrap(each.cases, THRESHOLD) for run, each in results.items()}
     ours, papers = (claims.measuring(figures, each) for each in (Label.PNEUMONIA, Label.NORMAL))
     plots.accuracy_by_batch(ours, out / "batch-size.png")
     plots.curves(results, laboratory.preset.epochs, out / "curves.png")

@@ -6,21 +6,23 @@ import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ml import collection, initial_weights
-from ml.dataset import Dataset, Example, Progress
-from ml.evaluation import Case
+from ml.evaluation.intervals import Case
+from ml.evaluation.metrics import Tally, sigmoid
+from ml.evaluation.scoring import Scorer
+from ml.federated.simulation import Federation, Record, Site
 from ml.files import write_atomically
-from ml.hardware import Hardware
-from ml.inference import Scorer
 from ml.labels import Label
-from ml.metrics import Tally, sigmoid
-from ml.network import Weights
+from ml.network import initial_weights
+from ml.network.se_resnet import Weights
 from ml.paper.architectures import architecture
 from ml.paper.design import Preset, Run
 from ml.patients import Split
+from ml.progress import Progress
 from ml.refusals import RefusedImage
-from ml.simulation import Federation, Record, Site
-from ml.training import TrainingPlan
+from ml.training import collection
+from ml.training.dataset import Dataset, Example
+from ml.training.hardware import Hardware
+from ml.training.local_training import TrainingPlan
 
 MIN_PATIENTS = {"training": 10, "validation": 1, "test": 1}
 """Of each class. Ten can be dealt in tenths."""

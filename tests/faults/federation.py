@@ -16,10 +16,12 @@ from sqlalchemy.exc import OperationalError
 
 from app.audit import verifying
 from app.audit.tables import Entry
-from app.federation import members
+from app.hub import members
 from app.jobs import leases
+from app.jobs.heartbeat import has_worker
 from app.jobs.tables import Slot
-from app.site import joining, participation
+from app.operations import membership
+from app.site import participation
 from benchmarks.rig.processes import free_port, wait_for
 from ml.labels import Label
 from ml.patients import Split
@@ -90,14 +92,14 @@ class Federation:
         new = members.NewInvitation(name="North", url=f"http://127.0.0.1:{self.proxy.port}")
         with self.hub.node.transaction() as session:
             invitation = members.invite(session, self.hub.node.settings, new).invitation
-        joining.join(self.site.node, invitation, "a test")
+        membership.join(self.site.node, invitation, "a test")
         with self.site.node.transaction() as session:
             participation.choose(session, participation.Participation(automatic=True))
 
         def ready():
             own, member = self.hub.get("/api/sites")
             serving = self.site.api.get("/readyz").is_success
-            working = all(live.node.has_worker() for live in self.nodes)
+            working = all(has_worker(live.node) for live in self.nodes)
             return own["can_train"] and member["automatic"] and serving and working
 
         wait_for(ready)
@@ -125,7 +127,9 @@ class Federation:
         wait_for(
             lambda: (
                 not any(
-                    self.job(live, slot) for live in self.nodes for slot in (Slot.SITE, Slot.TRIAL)
+                    self.job(live, slot)
+                    for live in self.nodes
+                    for slot in (Slot.SITE, Slot.ADOPTION)
                 )
             )
         )

@@ -12,8 +12,8 @@ import pytest
 from sqlalchemy import select
 
 from app.audit.tables import Entry, Topic
-from app.blobs import digest_of
-from ml.deltas import Delta
+from app.core.blobs import digest_of
+from ml.federated.deltas import Delta
 from tests.faults.faults import FAULTS
 from tests.faults.federation import BACKENDS, PATIENT_NAME, SERVERS, federation
 

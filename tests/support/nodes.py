@@ -3,26 +3,28 @@
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import httpx
 from fastapi.testclient import TestClient
 
-from app import processes, tls
 from app.accounts import tokens
 from app.accounts.roles import COMMAND_LINE
 from app.accounts.schemas import NewToken
+from app.core import processes, tls
+from app.core.lock import take_lock
+from app.core.settings import Settings
 from app.data import importing, sources
-from app.federation.messages import PROTOCOL, PROTOCOL_HEADER
 from app.models import registry
 from app.models.version import ModelVersion
-from app.node import Node
-from app.node_state import take_lock
-from app.settings import Settings
-from app.web.application import create_app
+from app.operations.startup import open_node
+from app.protocol.messages import PROTOCOL, PROTOCOL_HEADER
+from app.server.application import create_app
+from app.site.client import Connections
 from benchmarks.rig.processes import kill_with_children, wait_for
-from ml import initial_weights, weights
-from ml.calibration import Calibration
-from ml.scope import Scope
+from ml.evaluation.calibration import Calibration
+from ml.network import initial_weights, weights
+from ml.scope.populations import Scope
 
 PASSWORD = "a long enough phrase"
 SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
@@ -45,6 +47,12 @@ def sign_in(client, name, password=PASSWORD):
         token = re.search(r'name="csrf-token" content="(\w+)"', client.get("/").text)[1]
         client.headers["X-CSRF-Token"] = token
     return response
+
+
+def answer_hub_calls(node, answer):
+    """`answer` takes each request that the node sends to its hub, and returns the response."""
+    client = httpx.Client(transport=httpx.MockTransport(answer))
+    node.services[Connections] = SimpleNamespace(to=lambda *_: client)
 
 
 def import_folder(node, folder, table=None):
@@ -91,7 +99,7 @@ class LiveNode:
 
     def __init__(self, home, **settings):
         settings = {"home": home, "poll_seconds": 0.3, "scope_check": False, **settings}
-        self.node = Node(Settings(**settings))
+        self.node = open_node(Settings(**settings))
         self.environment = {f"PNEUMOFED_{k.upper()}": str(v) for k, v in settings.items()}
         self.environment["OMP_NUM_THREADS"] = "1"
         self.log = home / "serve.log"

@@ -8,18 +8,18 @@ import torch
 from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 
-from app.federation import rounds
-from app.federation.invitation import InvitationText
-from app.federation.tables import Round
+from app.core.lock import take_lock
+from app.hub import rounds
+from app.hub.tables import Round
 from app.jobs import running
 from app.jobs.tables import Job, JobState
-from app.node_state import take_lock
 from app.operations import pruning
+from app.protocol.invitation import InvitationText
 from app.site import adoption
-from ml import weights
-from ml.deltas import UPDATE_LEVELS, Delta
-from ml.metrics import Tally
-from ml.scope import DIMENSIONS
+from ml.evaluation.metrics import Tally
+from ml.federated.deltas import UPDATE_LEVELS, Delta
+from ml.network import weights
+from ml.scope.populations import DIMENSIONS
 from tests.support.nodes import SPEAKING, client_of
 from worker.tasks import WORK
 

@@ -18,9 +18,9 @@ from tests.support.films import dicom, encode, pixels
 CAPPED = """
 import resource, sys
 from pathlib import Path
-import ml.dicom
+import ml.imaging.dicom
 from app.data import planning, sources
-from ml import imaging
+from ml.imaging import decoding
 
 pages = int(Path("/proc/self/statm").read_text().split()[0])
 cap = pages * resource.getpagesize() + 200_000_000
@@ -28,8 +28,8 @@ resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in map(Path, sys.argv[1:]):
     try:
         source = sources.on_disk(path)
-        step = next(planning.plan(source.paths, source.read))
-        print(getattr(step, "detail", None) or imaging.decode(source.read(Path(step.path))))
+        step = planning.plan(source.paths, source.read).steps[0]
+        print(getattr(step, "detail", None) or decoding.decode(source.read(Path(step.path))))
     except Exception as error:
         print(repr(error))
 """

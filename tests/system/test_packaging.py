@@ -8,7 +8,7 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from app.settings import Settings
+from app.core.settings import Settings
 from tests.support import films
 
 ROOT = Path(__file__).parents[2]

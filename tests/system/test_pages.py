@@ -23,7 +23,7 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     page.locator("#folder").set_input_files(folder)
     expect(page.locator("#summary")).to_have_text("Finished: 32 added, 1 skipped.")
     expect(page.locator("#not-added")).to_contain_text("films/NORMAL/notes.txt: The file is not")
-    expect(page.get_by_text("Ready")).to_have_count(3)
+    expect(page.get_by_text("Ready", exact=True)).to_have_count(3)
     assert_accessible(page)
 
     (tmp_path / "more").mkdir()
@@ -130,3 +130,23 @@ def test_an_admin_manages_users_tokens_and_invitations(page, live_node):
     page.get_by_text("/predict", exact=True).first.click()
     expect(page.get_by_text("0.973").first).to_be_visible()
     expect(page.get_by_text("The upload is larger than 100 MB.")).to_be_visible()
+
+
+def test_the_api_page_sends_only_what_its_user_filled_in(page, live_node):
+    live = live_node().start("--no-worker").ready()
+    become_first_admin(page, live)
+    page.goto(f"{live.url}/docs")
+    press(page, "Authorize")
+    page.get_by_role("textbox").fill(live.api.headers["Authorization"].split()[1])
+    page.get_by_role("button", name="Apply credentials").click()
+    press(page, "Close")
+    page.get_by_text("/predict", exact=True).first.click()
+    press(page, "Try it out")
+    film = {"name": "a.png", "mimeType": "image/png", "buffer": films.film()}
+    page.locator("input[type=file]").set_input_files(film)
+    with page.expect_response("**/predict") as sent:
+        press(page, "Execute")
+    study = live.get(f"/api/studies/{sent.value.json()['id']}")
+
+    fields = "patient_id", "age_years", "accession_number", "study_instance_uid"
+    assert [study[name] for name in fields] == [None] * 4

@@ -165,3 +165,26 @@ def test_a_radiologist_works_through_a_folder_by_keyboard(
     with page.expect_download() as download:
         press(page, "Export CSV")
     assert len(download.value.path().read_text().splitlines()) == 2
+
+
+def test_a_study_of_two_images_is_one_row_and_the_viewer_shows_both(page, live_node, tmp_path):
+    live = live_node().start("--no-worker")
+    examination = {"StudyInstanceUID": "1.2.30", "AccessionNumber": "ACC-77", "PatientID": "A3"}
+    (tmp_path / "export").mkdir()
+    (tmp_path / "export" / "Thumbs.db").write_bytes(b"litter")
+    for view, pixels in (("LL", films.pixels() // 4), ("AP", films.pixels())):
+        content = films.dicom(pixels, ViewPosition=view, **examination)
+        (tmp_path / "export" / view).write_bytes(content)
+    become_first_admin(page, live.ready())
+
+    page.locator("#folder").set_input_files(tmp_path / "export")
+    expect(page.get_by_role("region", name="Result")).to_contain_text("ACC-77")
+    expect(page.locator(".entries li")).to_have_count(1)
+    expect(page.locator("#refusals")).to_be_hidden()
+    expect(page.get_by_role("button", name="AP,")).to_have_attribute("aria-pressed", "true")
+    assert_accessible(page)
+    frontal = lightbox(page).mean()
+    page.keyboard.press("v")
+    assert lightbox(page).mean() < frontal / 2
+    page.get_by_role("button", name="AP,").click()
+    assert lightbox(page).mean() == frontal

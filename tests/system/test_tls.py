@@ -3,26 +3,24 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from app import listening, tls
-from app.federation.invitation import InvitationText
-from app.node_state import node_state
-from app.operations import doctor
-from app.problems import Problem
-from app.settings import Settings
-from app.site import client, joining
-from app.web.application import create_app
+from app.core import tls
+from app.core.errors import Problem
+from app.core.settings import Settings
+from app.operations import doctor, membership
+from app.protocol.invitation import InvitationText
+from app.server import listening
+from app.server.application import create_app
+from app.site.tables import Membership
 from app.web.transport import private_in_transit
 from benchmarks.rig.processes import wait_for
 
 
 def findings(node):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(doctor, "Node", lambda: node)
-        return {each.check: each for each in doctor.examine()}
+    return {each.check: each for each in doctor.examine(node.settings)}
 
 
 def test_a_site_trusts_only_the_invitations_certificate_and_the_doctor_names_each_fault(
-    live_node, make_node, monkeypatch
+    live_node, make_node
 ):
     hub, site, stranger = (
         live_node("hub").start("--tls", "--no-worker"),
@@ -35,17 +33,14 @@ def test_a_site_trusts_only_the_invitations_certificate_and_the_doctor_names_eac
     other = tls.own_files(stranger.settings)[0].read_text()
     forged = InvitationText.decode(invited.stdout).model_copy(update={"certificate": other})
     with pytest.raises(Problem, match="its certificate is not"):
-        joining.join(site, forged.encode(), "a test")
+        membership.join(site, forged.encode(), "a test")
 
-    joining.join(site, invited.stdout, "a test")
+    membership.join(site, invited.stdout, "a test")
     assert "knows this hospital as North" in findings(site)["hub"].detail
-    with monkeypatch.context() as newer:
-        newer.setattr(client, "PROTOCOL", "2")
-        assert "speaks protocol 2, and the hub speaks 1" in findings(site)["version"].detail
     hub.run("revoke", "north")
     assert "has revoked it" in findings(site)["membership"].detail
     with site.transaction() as session:
-        node_state(session).hub_certificate = other
+        Membership.of(session).hub_certificate = other
     assert "not the one in the invitation" in findings(site)["certificate"].detail
     hub.kill()
     assert "Connection refused" in findings(site)["hub"].detail
@@ -56,9 +51,7 @@ def test_a_certificate_from_an_authority_needs_no_pin(live_node, make_node, tmp_
     certificate, key = tls.own_files(Settings(home=tmp_path / "authority"))
     hub = live_node("hub", tls_certificate=certificate, tls_key=key).start("--no-worker").ready()
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    client._http.cache_clear()
-    joined = joining.join(make_node(), hub.run("invite", "North").stdout, "a test")
-    client._http.cache_clear()
+    joined = membership.join(make_node(), hub.run("invite", "North").stdout, "a test")
 
     assert (joined.hub_url, joined.hub_certificate) == (hub.url, None)
     wait_for(lambda: hub.get("/api/sites")[0]["seen_at"])  # Its own site reaches it too.

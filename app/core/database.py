@@ -1,0 +1,124 @@
+"""The connection to SQLite or PostgreSQL, and what all tables share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from enum import Enum
+from importlib.resources import files
+from typing import Any, ClassVar, Self
+
+import sqlalchemy
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import JSON, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+from app.core.lock import take_lock
+
+Json = dict[str, Any]
+
+THE_NODE = "this node"
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def act_as(session: Session, actor: str) -> None:
+    """Say whose doing the transaction is, for the audit log."""
+    session.info["actor"] = actor
+
+
+def actor_of(session: Session) -> str:
+    return str(session.info.get("actor", THE_NODE))
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite forgets time zones, so both databases hold plain UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Table(DeclarativeBase):
+    # Named constraints, because a migration cannot alter a nameless one on SQLite.
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(column_0_label)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        datetime: UtcDateTime,
+        float: sqlalchemy.Double,
+        Json: JSON(none_as_null=True),
+        Enum: sqlalchemy.Enum(
+            Enum,
+            native_enum=False,
+            length=20,
+            values_callable=lambda members: [member.value for member in members],
+        ),
+    }
+
+
+class SingleRow(Table):
+    """A table with exactly one row, made with the node. Change it only under the node's lock."""
+
+    __abstract__ = True
+
+    row: Mapped[int] = mapped_column("id", primary_key=True, autoincrement=False, default=1)
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        return session.get_one(cls, 1)
+
+    @classmethod
+    def locked(cls, session: Session) -> Self:
+        take_lock(session)
+        return cls.of(session)
+
+
+def connect(url: str | sqlalchemy.URL) -> Engine:
+    # Parameters hold patients' names, and would otherwise reach the log with any error.
+    embedded = sqlalchemy.make_url(url).get_backend_name() == "sqlite"
+    engine = sqlalchemy.create_engine(
+        url, hide_parameters=True, pool_pre_ping=not embedded, pool_size=10, max_overflow=50
+    )
+    if embedded:
+        event.listen(engine, "connect", _configure_sqlite)
+    return engine
+
+
+def _configure_sqlite(connection: Any, _record: object) -> None:
+    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def empty_log(engine: Engine) -> None:
+    """SQLite's write-ahead log would keep a copy of deleted rows until it was overwritten."""
+    if engine.dialect.name == "sqlite":
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+@contextmanager
+def changing_schema(engine: Engine) -> Iterator[Connection]:
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            # Python's driver opens no transaction for DDL, so a crash would leave half a schema.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection
+
+
+def migrate(connection: Connection, revision: str = "head") -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
+    command.upgrade(config, revision)

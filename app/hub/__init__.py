@@ -1,0 +1,1 @@
+"""The hub's side of a federation: its members, its rounds, and the gate before promotion."""

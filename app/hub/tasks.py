@@ -1,0 +1,47 @@
+"""The hub's jobs. Each returns the digest of the weights that it made."""
+
+import logging
+
+from app.core.database import Json
+from app.core.errors import PeerFailure
+from app.core.node import Node
+from app.hub.job_orders import AggregationOrder, PreparationOrder
+from app.protocol.recipe import Start, Strategy
+from ml.federated import aggregation
+from ml.federated.deltas import AGGREGATE_LEVELS, Delta
+from ml.files import write_atomically
+from ml.network import initial_weights, weights
+from ml.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+def prepare(node: Node, order: Json, _progress: Progress) -> str:
+    recipe = PreparationOrder.model_validate(order).recipe
+    if recipe.start == Start.SCRATCH:
+        return node.weights.add(weights.to_bytes(initial_weights.from_scratch(recipe.seed)))
+    try:
+        start = initial_weights.from_imagenet(recipe.seed)
+    except OSError:
+        log.exception("The ImageNet weights could not be fetched")
+        detail = "The ImageNet weights could not be downloaded from huggingface.co."
+        raise PeerFailure("download_failed", detail) from None
+    return node.weights.add(weights.to_bytes(start))
+
+
+def aggregate(node: Node, order: Json, _progress: Progress) -> str:
+    job = AggregationOrder.model_validate(order)
+    store = node.updates(job.round_number)
+    updates = (
+        (Delta.unpack(store.read(sent.delta)).values(), sent.share)
+        for sent in job.updates
+        if sent.share
+    )
+    exact = aggregation.combine(updates, job.strategy == Strategy.MEDIAN, scratch=node.home)
+    # The hub takes the same rounded step as the sites will, and so gets the same bits.
+    step = Delta.rounded(exact, AGGREGATE_LEVELS)
+    result = step.added_to(weights.from_bytes(node.weights.read(job.base)))
+    weights.check_fit(result)
+    digest = node.weights.add(weights.to_bytes(result))
+    write_atomically(node.steps.path(digest), step.pack())
+    return digest

@@ -1,0 +1,115 @@
+"""Who belongs to which hub: inviting a hospital, joining another's hub, and leaving it."""
+
+from sqlalchemy import delete
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.audit.tables import Topic
+from app.core.credentials import hashed, new_secret
+from app.core.errors import Conflict, Problem
+from app.core.node import Node
+from app.hub import members, runs
+from app.hub.members import IssuedInvitation, NewInvitation
+from app.hub.tables import Invitation
+from app.jobs import leases
+from app.jobs.tables import Slot
+from app.models.tables import ServingState
+from app.protocol.invitation import InvitationText
+from app.protocol.messages import Admission
+from app.protocol.states import RoundState
+from app.site.client import HubClient, HubUnreachable
+from app.site.tables import Consent, Membership, MirroredRound
+
+NOT_THE_HUB = "it did not show the invitation's certificate, and"
+
+
+def invite(session: Session, node: Node, new: NewInvitation) -> IssuedInvitation:
+    if not Membership.locked(session).is_hub:
+        raise Conflict("not_hub", "This node has joined a hub. Invitations are made there.")
+    return members.invite(session, node.settings, new)
+
+
+def rename(session: Session, site_id: int, name: str) -> None:
+    """Other sites learn their new name when they next check in; the hub's own need not wait."""
+    if members.rename(session, site_id, name).own and (state := Membership.of(session)).is_hub:
+        state.site_name = name
+
+
+def join(node: Node, text: str, by: str) -> Membership:
+    """The node keeps its studies and its own rounds, and its model until the hub's passes here."""
+    invitation = InvitationText.decode(text)
+    with node.transaction() as session:
+        if members.invitation_for(session, invitation.secret):
+            detail = "This node made that invitation. Use it at the invited hospital."
+            raise Conflict("own_invitation", detail)
+        if members.has_members(session):
+            raise Conflict("has_members", "A hub that has members cannot join another.")
+        is_member = not Membership.of(session).is_hub
+
+    admission, certificate = _redeem(node, invitation)
+    if is_member:
+        _resign(node)
+
+    with node.transaction(by) as session:
+        state = Membership.locked(session)
+        if round_ := runs.open_round(session):
+            runs.abandon(session, round_, RoundState.CANCELLED, "This node joined another hub.")
+        session.execute(delete(Invitation))
+        _forget_hub(session, state)
+        state.hub_url, state.hub_certificate = str(invitation.url).rstrip("/"), certificate
+        state.site_name, state.site_credential = admission.name, admission.credential
+        state.timeline = admission.timeline
+        audit.record(session, Topic.MEMBERSHIP, "joined", state.hub_url, {"as": admission.name})
+        return state
+
+
+def _redeem(node: Node, invitation: InvitationText) -> tuple[Admission, str | None]:
+    """Also returns the certificate to trust from now on, or None to trust the authorities.
+
+    A hub cannot know whether a proxy with a public certificate stands at its address.
+    """
+    url, own = str(invitation.url), invitation.certificate
+    try:
+        return HubClient(node, url, own).redeem(invitation.secret), own
+    except HubUnreachable as failure:
+        if own is None or failure.code != "bad_certificate":
+            raise
+        try:
+            return HubClient(node, url, None).redeem(invitation.secret), None
+        except HubUnreachable as second:
+            raise HubUnreachable(url, f"{NOT_THE_HUB} {second.cause}", second.code) from None
+
+
+def leave(node: Node, by: str) -> bool:
+    """Become its own hub again, with the model that it serves. False if the hub was not told."""
+    with node.transaction() as session:
+        if Membership.of(session).is_hub:
+            raise Conflict("not_member", "This node has not joined a hub.")
+    told = _resign(node)
+
+    with node.transaction(by) as session:
+        state, own = Membership.locked(session), members.own_site(session)
+        audit.record(session, Topic.MEMBERSHIP, "left", state.hub_url)
+        _forget_hub(session, state)
+        state.hub_url = state.hub_certificate = None
+        state.site_name, state.site_credential = own.name, new_secret("pfs_")
+        state.timeline, own.credential_hash = None, hashed(state.site_credential)
+    return told
+
+
+def _resign(node: Node) -> bool:
+    try:
+        HubClient.of(node).resign()
+    except Problem as failure:
+        return failure.code == "unauthenticated"  # It had been revoked already.
+    return True
+
+
+def _forget_hub(session: Session, state: Membership) -> None:
+    leases.cancel(session, Slot.SITE)
+    session.execute(delete(MirroredRound))
+    consent, serving = Consent.of(session), ServingState.of(session)
+    state.hub_error = consent.joined_run = consent.left_run = None
+    serving.promoted_version_id = serving.served_version_id
+    if not state.is_hub:
+        consent.automatic = False  # It was agreed with that federation, not with the next.

@@ -1,0 +1,1 @@
+"""What passes between a hub and its sites: messages, recipes and reports."""

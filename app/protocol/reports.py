@@ -1,0 +1,101 @@
+"""A round as the pages, the API and the member sites see it."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from app.core.fields import HexId, Number
+from app.protocol.recipe import Recipe
+from app.protocol.states import RoundState, RunEnding, Stage, WorkState
+from ml.evaluation.criteria import Metric
+from ml.evaluation.metrics import Metrics
+
+
+class SiteWork(BaseModel):
+    site: str
+    stage: Stage
+    state: WorkState
+    progress: float
+    error: str | None
+
+
+class UpdateReport(BaseModel):
+    site: str
+    examples: int
+    loss: float
+    norm: float = Field(default=0, description="The delta's Euclidean length, as sent.")
+    weight: float | None = Field(default=None, description="Its part of the mean, once bounded.")
+    scale: float = Field(default=1, description="Below 1 if the delta was too long, and shortened.")
+
+
+class SiteResult(BaseModel):
+    site: str
+    metrics: Metrics
+    baseline: Metrics | None = Field(default=None, description="The served version's, there.")
+    shortfall: str | None = Field(description="Why it does not cover this site's patients.")
+    labels_swapped: bool = False
+
+
+class Gate(BaseModel):
+    """What the hub's operator asks of a version, beyond the floor and losing nothing."""
+
+    metric: Metric = Metric.AUC
+    margin: float = Field(default=0, ge=0, le=1, description="The least gain in the metric.")
+    quorum: float = Field(
+        default=0.5, gt=0, le=1, description="The share of the sites able to validate that must."
+    )
+
+
+class Results(BaseModel):
+    validation: Metrics | None = Field(
+        default=None, description="The aggregate's, pooled over the sites whose films it answers."
+    )
+    baseline: Metrics | None = Field(
+        default=None, description="The served version's, on the same patients."
+    )
+    by_site: list[SiteResult] = []
+    loss: float | None = Field(default=None, description="The aggregate's, over every site.")
+    gate: Gate | None = None
+
+
+class RoundReport(Results):
+    number: Number
+    state: RoundState = Field(description="`closed` when complete, whether served or held back.")
+    run_id: Number
+    position: int = Field(description="Within its run, from 1.")
+    recipe: Recipe
+    started_by: str
+    opened_at: datetime
+    joinable_until: datetime | None
+    deadline: datetime | None = Field(default=None, description="Of the stage that it is in.")
+    ended_at: datetime | None
+    sites: list[SiteWork]
+    updates: list[UpdateReport]
+    training_loss: float | None
+    base_version: HexId | None = None
+    version: HexId | None
+    served: bool = Field(description="Whether it passed the gate. Each node then tests it again.")
+    outcome: str | None
+    run_ending: RunEnding | None = Field(description="Set on a run's last round.")
+
+
+class RunReport(BaseModel):
+    id: int
+    recipe: Recipe
+    started_by: str
+    ending: RunEnding | None = Field(description="Null while the run is open.")
+    rounds: list[int]
+
+
+def runs_of(rounds: list[RoundReport]) -> list[RunReport]:
+    last_rounds = {report.run_id: report for report in rounds}
+    return [
+        RunReport(
+            id=run_id,
+            recipe=last.recipe,
+            started_by=last.started_by,
+            ending=last.run_ending,
+            rounds=[report.number for report in rounds if report.run_id == run_id],
+        )
+        for run_id, last in last_rounds.items()
+    ]

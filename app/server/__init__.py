@@ -1,0 +1,1 @@
+"""`pneumofed serve`: the application, the loops beside it, and the worker's process."""

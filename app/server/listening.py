@@ -1,0 +1,63 @@
+"""The node's socket, its addresses, and whether it speaks TLS there."""
+
+import ipaddress
+import os
+import socket
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.core import tls
+from app.core.errors import Conflict, InvalidInput
+from app.core.settings import Settings
+
+_THIS_MACHINE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    url: str
+    """As this machine reaches it."""
+    public_url: str
+    certificate: Path | None
+    key: Path | None
+
+
+def listen(settings: Settings, host: str, port: int, force_tls: bool) -> Listener:
+    """Beyond loopback it speaks TLS, unless the settings name a proxy that does so for it."""
+    opened = _open(host, port)
+    bound, port = opened.getsockname()[:2]
+    exposed = not ipaddress.ip_address(bound).is_loopback and not settings.proxy
+    certificate = key = None
+    if force_tls or exposed or settings.tls_certificate:
+        certificate, key = tls.served_files(settings)
+        _check_pair(certificate, key)
+
+    def url(name: str) -> str:
+        return f"{'https' if key else 'http'}://{f'[{name}]' if ':' in name else name}:{port}"
+
+    local = _THIS_MACHINE.get(bound, host)
+    public = socket.gethostname() if bound in _THIS_MACHINE and key else local
+    return Listener(opened, url(local), url(public), certificate, key)
+
+
+def _open(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        opened = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
+        detail = f"Cannot listen on {host}:{port}. {cause}. Choose another --host or --port."
+        raise Conflict("cannot_listen", detail) from None
+    # Connections inherit this. asyncio sets it only on sockets that it opened itself.
+    opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return opened
+
+
+def _check_pair(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except ssl.SSLError:
+        detail = f"{certificate} and {key} are not a PEM certificate and its unencrypted key."
+        raise InvalidInput("bad_certificate", detail) from None

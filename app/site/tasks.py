@@ -1,0 +1,95 @@
+"""The site's jobs for its hub. Only deltas, counts and sums leave them.
+
+While the hub is down they fail and are run again, which costs little: their results are on disk.
+"""
+
+import math
+
+from app.core import outages
+from app.core.database import Json
+from app.core.errors import Conflict, InvalidInput
+from app.core.node import Node
+from app.data.tables import StatedAges
+from app.protocol.messages import Ages, Scores, TrainingOrder, ValidationOrder
+from app.protocol.recipe import Strategy
+from app.site import downloads, scoring
+from app.site.client import HubClient
+from app.site.tables import Consent
+from app.site.workspace import Workspace
+from app.studies import cohorts
+from ml.network import weights
+from ml.patients import MIN_PATIENTS, Split
+from ml.progress import Progress, part
+from ml.training import local_training
+from ml.training.dataset import Dataset, Example
+from ml.training.hardware import Hardware
+
+
+def train(node: Node, details: Json, progress: Progress) -> None:
+    order = TrainingOrder.model_validate(details)
+    size = order.recipe.input_size
+    with node.transaction() as session:
+        batch_size = Consent.of(session).batch_size or order.recipe.batch_size
+        dataset = Dataset(cohorts.in_use(session, node, Split.TRAINING), size, node.image_cache)
+    workspace = Workspace(node, order, batch_size, dataset)
+    if not workspace.is_begun:  # Images labelled since it began wait for the next round.
+        examples = _enough_to_hide_one(cohorts.training_examples(node, order.round_number))
+        dataset = Dataset(examples, size, node.image_cache)
+        workspace = Workspace(node, order, batch_size, dataset)
+
+    if not workspace.is_finished:
+        workspace.clear_others()
+        outages.require_room(node.home, outages.ROOM_TO_TRAIN)
+        downloads.fetch_weights(node, order.weights)
+        start, plan = weights.from_bytes(node.weights.read(order.weights)), _plan(order, batch_size)
+        update = local_training.train(
+            start, dataset, plan, Hardware.best(), progress, workspace.checkpoint
+        )
+        if not math.isfinite(update.loss):
+            raise InvalidInput("diverged", "Training diverged. Try a lower learning rate.")
+        workspace.finish(update)
+    progress(1)
+    HubClient.of(node).deliver_update(order.round_number, *workspace.outgoing())
+
+
+def _plan(order: TrainingOrder, batch_size: int) -> local_training.TrainingPlan:
+    recipe = order.recipe
+    return local_training.TrainingPlan(
+        epochs=recipe.epochs,
+        batch_size=batch_size,
+        learning_rate=recipe.learning_rate,
+        optimizer=recipe.optimizer,
+        seed=order.seed,
+        frozen_stages=recipe.frozen_stages,
+        schedule=local_training.round_schedule(order.position, recipe.rounds),
+        proximal=recipe.mu if recipe.strategy == Strategy.FEDPROX else 0,
+    )
+
+
+def validate(node: Node, details: Json, progress: Progress) -> None:
+    order = ValidationOrder.model_validate(details)
+    new, old = order.candidate, order.baseline
+    fitting = _enough_to_hide_one(cohorts.held_back_examples(node, Split.CALIBRATION))
+    judging = _enough_to_hide_one(cohorts.held_back_examples(node, Split.VALIDATION))
+    with node.transaction() as session:
+        ages = Ages.model_validate(StatedAges.of(session))
+
+    for network in filter(None, (old, new)):
+        downloads.fetch_weights(node, network.weights)
+    scores = Scores(
+        weights=new.weights,
+        centre=scoring.centre(node, fitting + judging, part(progress, 0, 4)),
+        calibration=scoring.tally(node, new, fitting, part(progress, 1, 4)),
+        candidate=scoring.tally(node, new, judging, part(progress, 2, 4)),
+        baseline=old and scoring.tally(node, old, judging, part(progress, 3, 4)),
+        ages=ages,
+    )
+    progress(1)
+    HubClient.of(node).deliver_scores(order.round_number, scores)
+
+
+def _enough_to_hide_one(examples: list[Example]) -> list[Example]:
+    # A hub can order anything, whatever the site said it was able to do.
+    if len({example.person for example in examples}) < MIN_PATIENTS:
+        raise Conflict("not_enough_data", "The hospital has too few patients to hide one.")
+    return examples

@@ -1,0 +1,44 @@
+"""What the sender of a film is told."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field
+
+from app.core.errors import InvalidInput
+from app.studies.intake import Receipt
+from ml.labels import Label
+from ml.refusals import OutOfScope
+
+
+class Answer(BaseModel):
+    id: str = Field(description="The study's id.", examples=["0c9f6a52d1b74e0f8a3c5b7e9d2f4a61"])
+    label: Label = Field(
+        description="`normal` means no pneumonia was detected; other findings are not assessed.",
+        examples=["pneumonia"],
+    )
+    probability: float = Field(description="Of pneumonia.", examples=[0.973])
+    threshold: float = Field(description="The label is `pneumonia` from here up.", examples=[0.81])
+    model_version: str = Field(examples=["3fa85f64b2c1"])
+    accession_number: str | None = Field(examples=["A2611-0042"])
+    study_instance_uid: str | None = Field(examples=["2.25.1187236412"])
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> Self:
+        """Raises for a film that was kept but not scored, so that nobody reads it as normal."""
+        study, prediction = receipt.study, receipt.prediction
+        assert prediction, "An imported file has no answer."
+        examination = {
+            "id": study.id,
+            "accession_number": study.accession_number,
+            "study_instance_uid": study.study_instance_uid,
+        }
+        if prediction.detail:
+            refusal = {"reason": prediction.reason, **examination}
+            raise InvalidInput(OutOfScope.code, prediction.detail, None, **refusal)
+        return cls(
+            label=prediction.label,
+            probability=prediction.probability,
+            threshold=prediction.threshold,
+            model_version=prediction.model_version,
+            **examination,
+        )

@@ -1,0 +1,142 @@
+"""The one way in for a file: from REST, the pages, the command line and imports."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import BinaryIO
+
+from sqlalchemy.orm import Session
+
+from app.accounts.roles import Caller
+from app.core.blobs import Incoming
+from app.core.errors import refused
+from app.core.node import Node
+from app.models import registry, serving
+from app.models.serving import Measurement
+from app.models.version import ModelVersion
+from app.studies import archive, filing, pictures, prediction
+from app.studies.batch_writer import BatchWriter
+from app.studies.filing import Arrival
+from app.studies.film_slots import FilmSlots
+from app.studies.identity import Stated
+from app.studies.states import ImportStatus, Verdict
+from app.studies.tables import Image, Prediction, Study
+from ml.imaging import decoding
+from ml.imaging.film import DicomMetadata
+from ml.refusals import RefusedImage
+from ml.runtime.cores import SERVING_THREADS
+
+
+@dataclass(frozen=True)
+class Upload:
+    file: BinaryIO
+    path: PurePath
+    by: Caller
+    stated: Stated = field(default_factory=Stated)
+    label: Verdict | None = None
+    """An import brings one. Such a file is stored for training, and not scored."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    study: Study
+    prediction: Prediction | None = None
+    """This file's, which is a refusal if the film is out of scope. None for an import."""
+    imported: tuple[ImportStatus, str | None] | None = None
+    outdated: list[str] = field(default_factory=list)
+
+
+def take_in(node: Node, upload: Upload) -> Receipt:
+    """Decode the file, store it in its study, and score or label it. Returns once that is on disk.
+
+    A file that cannot be used raises `InvalidInput`, and leaves nothing behind.
+    """
+    with node.transaction() as session:
+        version = None if upload.label else registry.require_served(session)
+    try:
+        with node.service(FilmSlots).for_scoring():
+            arrival, measured = _examine(node, upload, version)
+        with closing(arrival.file):
+            receipt = node.service(_writer).commit(
+                upload.by.actor,
+                lambda session: _store(session, node, upload, arrival, version, measured),
+            )
+    except RefusedImage as refusal:
+        problem = refused(refusal)
+    else:
+        for image_id in receipt.outdated:
+            score_again(node, image_id, upload.by)
+        return receipt
+    raise problem  # Out here, since the refusal's traceback would keep the film in memory.
+
+
+def _examine(
+    node: Node, upload: Upload, version: ModelVersion | None
+) -> tuple[Arrival, Measurement]:
+    """All that needs the film in memory."""
+    content = decoding.read_within_limit(upload.file)
+    film = decoding.decode(content)
+    measuring = node.service(_measuring_threads).submit(serving.measure, node, version, film)
+    pixel_digest, file = film.pixel_digest(), Incoming(node.images, content)
+    try:
+        file.sync()
+        measured, tags = measuring.result(), film.metadata or DicomMetadata()
+        if upload.label and (objection := measured.objection(tags.modality, tags.view)):
+            raise objection  # It could never train, so an import does not keep it.
+    except BaseException:
+        file.close()
+        raise
+    imported = upload.label is not None
+    return Arrival(
+        file, pixel_digest, film.metadata, upload.path, upload.stated, imported
+    ), measured
+
+
+def _store(
+    session: Session,
+    node: Node,
+    upload: Upload,
+    arrival: Arrival,
+    version: ModelVersion | None,
+    measured: Measurement,
+) -> Receipt:
+    image = filing.file(session, node, arrival)
+    objection = measured.objection(image.modality, image.view)
+    image.frontal_chest, study = objection is None, image.study
+    answer = imported = None
+    if version:
+        answer = prediction.record(session, image, version, measured, arrival.file_name, upload.by)
+    elif objection:
+        raise objection  # By the tags of a copy that is here already.
+    filing.refresh(session, study)
+    if upload.label:
+        imported = archive.import_label(session, study, upload.label, upload.by)
+    return Receipt(study, answer, imported, prediction.outdated(study, version))
+
+
+def score_again(node: Node, image_id: str, by: Caller) -> None:
+    """Give a stored image a new prediction, by the served version and what is known now."""
+    with node.transaction() as session:
+        version, stored = registry.served(session), session.get(Image, image_id)
+    if version is None or stored is None or stored.digest not in node.images:
+        return
+    with node.service(FilmSlots).for_scoring():
+        measured = serving.measure(node, version, pictures.film_of(node, stored))
+
+    def store(session: Session) -> None:
+        if image := session.get(Image, image_id):
+            image.frontal_chest = measured.objection(image.modality, image.view) is None
+            prediction.record(session, image, version, measured, image.file_name, by)
+            filing.refresh(session, image.study)
+
+    node.service(_writer).commit(by.actor, store)
+
+
+def _writer(node: Node) -> BatchWriter:
+    return BatchWriter(node, expects_more=node.service(FilmSlots).has_queue)
+
+
+def _measuring_threads(_node: Node) -> ThreadPoolExecutor:
+    """The networks run here, while the caller's thread hashes and writes the file."""
+    return ThreadPoolExecutor(SERVING_THREADS)

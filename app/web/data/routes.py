@@ -1,0 +1,128 @@
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Annotated
+
+from fastapi import File, Form, Response, UploadFile
+from fastapi.responses import StreamingResponse
+
+from app.audit import log as audit
+from app.audit.tables import Topic
+from app.core.errors import TooLarge
+from app.core.fields import HexId
+from app.data import importing, planning, sources
+from app.data.held_tables import HeldTables
+from app.data.outcomes import Outcome
+from app.data.planning import Wanted
+from app.data.tables import StatedAges
+from app.protocol.messages import Ages
+from app.studies import cohorts
+from app.studies.cohorts import DataSummary
+from app.web.dependencies import Db, TheCaller, ThisNode
+from app.web.errors import Responses
+from app.web.guards import admins
+from app.web.routers import api_router
+from app.web.studies.parameters import (
+    AccessionNumber,
+    HeldTable,
+    ImageFile,
+    Patient,
+    StudyUid,
+    path_of,
+)
+from ml.folders import sent_path
+from ml.imaging import decoding
+from ml.imaging.film import MAX_FILE_BYTES
+from ml.labels import Label
+
+_JSON_LINES = "application/jsonl"
+_STREAMED: Responses = {200: {"content": {_JSON_LINES: {}}}}
+
+managing = api_router(admins, MAX_FILE_BYTES, prefix="/api/data", tags=["Training data"])
+unpacking = api_router(admins, sources.MAX_ZIP_BYTES, prefix="/api/data", tags=["Training data"])
+
+
+@managing.get("")
+def summarise_data(session: Db) -> DataSummary:
+    """This hospital's labelled images and patients, by split."""
+    return cohorts.summary(session)
+
+
+@managing.put("/ages", status_code=204)
+def state_ages(ages: Ages, session: Db) -> None:
+    """Versions that meet the floor here from now on will accept these ages."""
+    state = StatedAges.locked(session)
+    state.youngest, state.oldest = ages.youngest, ages.oldest
+    audit.record(session, Topic.NODE, "stated ages", detail=ages.model_dump())
+
+
+@managing.post("")
+def import_image(
+    file: ImageFile,
+    node: ThisNode,
+    caller: TheCaller,
+    label: Annotated[Label | None, Form()] = None,
+    patient: Patient = None,
+    accession_number: AccessionNumber = None,
+    study_instance_uid: StudyUid = None,
+    table: HeldTable = None,
+) -> Outcome:
+    """Add one labelled image. Without `label`, the file's name must hold its class folder, as in
+    `NORMAL/IM-0115-0001.jpeg`. An image with no known patient trains, but never validates."""
+    wanted = Wanted(
+        path=str(path_of(file)),
+        label=label,
+        patient=patient,
+        accession_number=accession_number,
+        study_instance_uid=study_instance_uid,
+    )
+    keyed = node.service(HeldTables).get(table) if table else None
+    return importing.import_image(
+        node, wanted, lambda _: decoding.read_within_limit(file.file), caller, keyed
+    )
+
+
+@managing.post("/plan")
+def plan_import(
+    paths: Annotated[UploadFile, File(description="The images' paths, one a line, in UTF-8.")],
+    tables: Annotated[list[UploadFile], File(default_factory=list)],
+    response: Response,
+    node: ThisNode,
+) -> list[Wanted | Outcome]:
+    """For a folder on the client's side: which images to send, and with what label and patient.
+
+    If rows are keyed by accession number or study UID, the node holds them under the id in the
+    `X-Table` header. Send that as `table` with each image, and then finish the table.
+    """
+    names = paths.file.read().decode(errors="replace").split("\n", sources.MAX_FILES)
+    if len(names) > sources.MAX_FILES:
+        raise TooLarge(sources.TOO_MANY_FILES)
+    sent: dict[PurePath, UploadFile] = {path_of(table): table for table in tables}
+    listed = dict.fromkeys([*sent, *(sent_path(name.rstrip("\r")) for name in names if name)])
+    plan = planning.plan([*listed], lambda path: sent[path].file.read() if path in sent else b"")
+    if plan.keyed:
+        response.headers["X-Table"] = node.service(HeldTables).hold(plan.keyed)
+    return plan.steps
+
+
+@managing.post("/tables/{table}", response_class=Response, responses=_STREAMED)
+def finish_table(table: HexId, node: ThisNode, caller: TheCaller) -> Response:
+    """Label the stored studies that the table's remaining rows name. It answers as a zip does."""
+    keyed = node.service(HeldTables).release(table)
+    return _streamed(importing.label_stored_studies(node, keyed, caller), len(keyed.mentions))
+
+
+@unpacking.post("/zip", response_class=Response, responses=_STREAMED)
+def import_zip(file: UploadFile, node: ThisNode, caller: TheCaller) -> Response:
+    """Add a zip's images. The answer streams a line of JSON for each, with `path`, `status` and
+    `detail`, and ends with `{"finished": true}`. The `X-Files` header says about how many."""
+    source = sources.in_zip(file.file, path_of(file).name)
+    return _streamed(importing.import_all(node, source, caller), source.size)
+
+
+def _streamed(outcomes: Iterator[Outcome], expected: int) -> Response:
+    def lines() -> Iterator[str]:
+        for outcome in outcomes:
+            yield outcome.model_dump_json() + "\n"
+        yield '{"finished": true}\n'
+
+    return StreamingResponse(lines(), 200, {"X-Files": str(expected)}, _JSON_LINES)

@@ -1,0 +1,1 @@
+"""The hub's members, and the protocol that they call."""

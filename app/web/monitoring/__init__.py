@@ -1,0 +1,1 @@
+"""How the served versions fare."""

@@ -1,0 +1,1 @@
+"""The service itself: its health, metrics and API reference."""

@@ -1,0 +1,1 @@
+"""Predictions, the worklist and the reading room."""

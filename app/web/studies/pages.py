@@ -1,0 +1,79 @@
+import math
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.core.fields import HexId
+from app.models import registry
+from app.studies import archive, filing
+from app.studies.tables import Study
+from app.studies.worklist import Worklist
+from app.web.dependencies import Db
+from app.web.guards import readers
+from app.web.rendering import render
+from app.web.routers import page_router
+from app.web.studies.parameters import OpenWorklist
+from ml.imaging.film import MAX_FILE_BYTES
+
+viewing = page_router(readers)
+
+PAGE_SIZE = 25
+Page = Annotated[int, Query(ge=1, le=1_000_000)]
+
+
+@viewing.get("/")
+def reading_page(request: Request, session: Db, worklist: OpenWorklist, page: Page = 1) -> Response:
+    return _reading_room(request, session, worklist, page, study=None)
+
+
+@viewing.get("/studies/{study_id}")
+def study_page(
+    study_id: HexId, request: Request, session: Db, worklist: OpenWorklist, page: Page = 1
+) -> Response:
+    return _reading_room(request, session, worklist, page, archive.view(session, study_id))
+
+
+@viewing.get("/studies/{study_id}/report")
+def report_page(study_id: HexId, request: Request, session: Db) -> Response:
+    return render(
+        request, session, "report.html", **_about(session, archive.view(session, study_id))
+    )
+
+
+def _reading_room(
+    request: Request, session: Session, worklist: Worklist, page: int, study: Study | None
+) -> Response:
+    audit.record_view(session, "viewed", "worklist")
+    total = worklist.total(session)
+    pages = max(math.ceil(total / PAGE_SIZE), 1)
+    page = min(page, pages)
+    studies = worklist.page(session, PAGE_SIZE, (page - 1) * PAGE_SIZE)
+    first = next((each.id for each in studies), None)
+    before, after = worklist.neighbours(session, study) if study else (None, first)
+    return render(
+        request,
+        session,
+        "reading.html",
+        served=registry.served(session),
+        worklist=worklist,
+        max_file_bytes=MAX_FILE_BYTES,
+        studies=studies,
+        total=total,
+        page=page,
+        pages=pages,
+        before=before,
+        after=after,
+        **_about(session, study) if study else {"study": None},
+    )
+
+
+def _about(session: Session, study: Study) -> dict[str, Any]:
+    prediction = study.key_image.prediction
+    return {
+        "study": study,
+        "prediction": prediction,
+        "version": prediction and registry.get(session, prediction.model_version),
+        "twins": filing.twins(session, study),
+    }

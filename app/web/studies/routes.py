@@ -1,0 +1,84 @@
+from typing import Annotated
+
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
+
+from app.audit import log as audit
+from app.audit.tables import Topic
+from app.core.fields import Count, HexId
+from app.studies import archive, export, pictures
+from app.web.dependencies import Db, TheCaller, ThisNode
+from app.web.errors import Responses
+from app.web.guards import admins, readers
+from app.web.routers import api_router
+from app.web.studies.parameters import TheWorklist
+from app.web.studies.schemas import Activation, NewLabel, StudyOut, StudyPage
+
+viewing = api_router(readers, prefix="/api/studies", tags=["Studies"])
+managing = api_router(admins, prefix="/api/studies", tags=["Studies"])
+
+ImageId = Annotated[
+    HexId | None, Query(description="One of its images. By default, the one that gives the result.")
+]
+_PNG: Responses = {200: {"content": {"image/png": {}}}}
+
+
+@viewing.get("")
+def list_studies(
+    session: Db,
+    worklist: TheWorklist,
+    limit: Annotated[int, Query(ge=1, le=200)] = 50,
+    offset: Count = 0,
+) -> StudyPage:
+    """The worklist: likely pneumonia, then films that were not scored, then the negatives."""
+    audit.record_view(session, "viewed", "worklist")
+    return StudyPage(total=worklist.total(session), studies=worklist.page(session, limit, offset))
+
+
+@viewing.get(".csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+def export_studies(session: Db, node: ThisNode, worklist: TheWorklist) -> Response:
+    """The whole worklist, with each study's latest prediction and label."""
+    audit.record(session, Topic.VIEW, "exported", "worklist")
+    headers = {"Content-Disposition": 'attachment; filename="studies.csv"'}
+    return StreamingResponse(export.as_csv(worklist.everything(node)), 200, headers, "text/csv")
+
+
+@viewing.get("/{study_id}")
+def get_study(study_id: HexId, session: Db) -> StudyOut:
+    return StudyOut.model_validate(archive.view(session, study_id))
+
+
+@viewing.get("/{study_id}/image", response_class=Response, responses=_PNG)
+def get_image(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
+    """The film in 8-bit grey, at most 4,096 pixels a side."""
+    png = pictures.film_png(node, archive.view_image(session, study_id, image))
+    return Response(png, media_type="image/png")
+
+
+@viewing.get("/{study_id}/heatmap", response_class=Response, responses=_PNG)
+def get_heat_map(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
+    """A see-through picture to stretch over the film, warm where it speaks for pneumonia."""
+    png = pictures.heat_map_png(session, node, archive.view_image(session, study_id, image))
+    return Response(png, media_type="image/png")
+
+
+@viewing.get("/{study_id}/activation")
+def get_activation(
+    study_id: HexId, session: Db, node: ThisNode, image: ImageId = None
+) -> Activation:
+    """The numbers behind the heat map."""
+    chosen = archive.view_image(session, study_id, image)
+    version, log_odds = pictures.activation(session, node, chosen)
+    return Activation(model_version=version.id, log_odds=log_odds.tolist())
+
+
+@viewing.put("/{study_id}/label")
+def label_study(study_id: HexId, new: NewLabel, session: Db, caller: TheCaller) -> StudyOut:
+    """Confirm or correct the result. The study then joins this hospital's data."""
+    return StudyOut.model_validate(archive.label(session, study_id, new.label, caller))
+
+
+@managing.delete("/{study_id}", status_code=204)
+def delete_study(study_id: HexId, node: ThisNode, caller: TheCaller) -> None:
+    """Remove its files, predictions and labels for good, and take it out of training."""
+    archive.delete(node, study_id, caller.actor)

@@ -1,0 +1,64 @@
+from fastapi import Request, Response
+
+from app.core.database import now
+from app.core.fields import HexId, Number
+from app.hub import history, members
+from app.models import registry
+from app.operations import training
+from app.protocol.messages import agrees_to
+from app.protocol.reports import RoundReport
+from app.site.tables import Consent, Membership
+from app.web.charts import Chart, line_chart
+from app.web.dependencies import Db
+from app.web.guards import admins
+from app.web.rendering import render
+from app.web.routers import page_router
+from app.web.training import routes
+
+managing = page_router(admins)
+
+CHARTED_ROUNDS = 60
+
+
+@managing.get("/training")
+def training_page(request: Request, session: Db, start: HexId | None = None) -> Response:
+    state, rounds = Membership.of(session), training.rounds(session)
+    current = rounds[-1] if rounds and rounds[-1].ended_at is None else None
+    return render(
+        request,
+        session,
+        "training.html",
+        rounds=rounds,
+        archived=[] if state.is_hub else history.reports(session),
+        current=current,
+        consent=Consent.of(session),
+        taking_part=current is not None and agrees_to(Consent.of(session), current.run_id),
+        may_start=training.may_start(session),
+        patients_needed=training.patients_needed(session),
+        alone=state.is_hub and not members.has_members(session),
+        served=registry.promoted(session),
+        from_version=start,
+        charts=_charts(rounds[-CHARTED_ROUNDS:]),
+        now=now(),
+    )
+
+
+@managing.get("/rounds/{number}")
+def round_page(number: Number, request: Request, session: Db) -> Response:
+    return render(request, session, "round.html", round=routes.get_round(number, session))
+
+
+def _charts(rounds: list[RoundReport]) -> list[Chart]:
+    ended = [report for report in rounds if report.version]
+    scored = {report.number: report.validation for report in ended if report.validation}
+    accuracy = {
+        "Accuracy": {number: metrics.accuracy for number, metrics in scored.items()},
+        "Sensitivity": {number: metrics.recall for number, metrics in scored.items()},
+        "Specificity": {number: metrics.specificity for number, metrics in scored.items()},
+    }
+    loss = {
+        "Validation": {number: metrics.loss for number, metrics in scored.items()},
+        "Training": {report.number: report.training_loss for report in ended},
+    }
+    charts = line_chart("Validation accuracy", accuracy, percent=True), line_chart("Loss", loss)
+    return [chart for chart in charts if chart]

@@ -1,0 +1,94 @@
+from pydantic import BaseModel, Field
+
+from app.core.errors import found
+from app.core.fields import Input, Number
+from app.operations import membership, training
+from app.protocol.messages import Opening
+from app.protocol.recipe import RecipeRequest
+from app.protocol.reports import RoundReport, RunReport, runs_of
+from app.site import participation
+from app.site.participation import Participation
+from app.site.tables import Consent
+from app.web.dependencies import Db, TheCaller, ThisNode
+from app.web.errors import documented
+from app.web.guards import admins
+from app.web.routers import api_router
+
+running = api_router(admins, prefix="/api", tags=["Training"])
+joining = api_router(admins, prefix="/api", tags=["Hospitals"])
+
+
+@running.post(
+    "/runs",
+    responses=documented(
+        not_enough_data=(409, "Training needs images of 4 more patients. Import some first."),
+        round_closing=(409, "Round 7 has finished training. Start again once it has closed."),
+    ),
+)
+def start_training(request: RecipeRequest, node: ThisNode, caller: TheCaller) -> Opening:
+    """Train at this hospital in the open run, opening one with this recipe if none is."""
+    return training.train(node, request, caller.actor)
+
+
+@running.get("/runs")
+def list_runs(session: Db) -> list[RunReport]:
+    return runs_of(training.rounds(session))
+
+
+@running.post("/runs/{run_id}/cancel", status_code=204)
+def cancel_run(run_id: Number, node: ThisNode, caller: TheCaller) -> None:
+    """End the run everywhere. For the hub, and the hospital that started it."""
+    training.cancel(node, run_id, caller.actor)
+
+
+@running.post("/runs/{run_id}/join", status_code=204)
+def join_run(run_id: Number, session: Db) -> None:
+    """Train here in this run. Unlike `POST /api/runs`, it never opens one."""
+    training.decide(session, run_id, take_part=True)
+
+
+@running.post("/runs/{run_id}/leave", status_code=204)
+def leave_run(run_id: Number, session: Db) -> None:
+    """Stop training here. The run goes on at the other hospitals."""
+    training.decide(session, run_id, take_part=False)
+
+
+@running.get("/rounds")
+def list_rounds(session: Db) -> list[RoundReport]:
+    return training.rounds(session)
+
+
+@running.get("/rounds/{number}")
+def get_round(number: Number, session: Db) -> RoundReport:
+    matching = (report for report in training.rounds(session) if report.number == number)
+    return found(next(matching, None), "round")
+
+
+@running.get("/participation")
+def get_participation(session: Db) -> Participation:
+    return Participation.model_validate(Consent.of(session))
+
+
+@running.put("/participation", status_code=204)
+def set_participation(choice: Participation, session: Db) -> None:
+    participation.choose(session, choice)
+
+
+class Joining(Input):
+    invitation: str = Field(examples=["pfi_eyJ1cmwiOi…"])
+
+
+class Joined(BaseModel, from_attributes=True):
+    hub_url: str
+    site_name: str
+
+
+@joining.post("/hub")
+def join_hub(form: Joining, node: ThisNode, caller: TheCaller) -> Joined:
+    return Joined.model_validate(membership.join(node, form.invitation, caller.actor))
+
+
+@joining.delete("/hub", status_code=204)
+def leave_hub(node: ThisNode, caller: TheCaller) -> None:
+    """Become its own hub again. The node keeps its studies and the model that it serves."""
+    membership.leave(node, caller.actor)

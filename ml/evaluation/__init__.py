@@ -1,0 +1,1 @@
+"""How well a model does, and what it must achieve to be served."""

@@ -1,0 +1,1 @@
+"""What turns the sites' training into one model: updates, their bounds and their mean."""

@@ -1,0 +1,93 @@
+"""A decoded X-ray, and the limits on one."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import date
+
+import numpy as np
+from PIL import Image
+
+from ml.refusals import NotFrontalChest, TooLarge, Unreadable
+
+MAX_FILE_BYTES = 100_000_000
+MAX_PIXELS = 80_000_000
+MIN_SIDE = 64
+USUAL_SIDE = 224
+MAX_AGE = 130
+FILE_TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1_000_000} MB."
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+TOO_MANY_PIXELS = f"The image has more than {MAX_PIXELS // 1_000_000} megapixels."
+SEVERAL_FRAMES = "The file holds several frames. Send one image per file."
+
+
+@dataclass(frozen=True)
+class DicomMetadata:
+    """What a DICOM's tags say. Often wrong, they can refuse an image but never admit one."""
+
+    modality: str | None = None
+    view: str | None = None
+    machine: str | None = None
+    """The X-ray machine: its maker, model, station name and serial number."""
+    patient_id: str | None = None
+    issuer: str | None = None
+    """Who gave out the patient's id."""
+    patient_names: tuple[str, ...] = ()
+    """The name's spellings: alphabetic, ideographic and phonetic, as far as they are given."""
+    age_years: float | None = None
+    taken_on: date | None = None
+    accession_number: str | None = None
+    study_instance_uid: str | None = None
+    series_instance_uid: str | None = None
+    sop_instance_uid: str | None = None
+
+
+@dataclass(frozen=True)
+class Film:
+    picture: Image.Image
+    """As a viewer would show it: upright, in 8-bit grey."""
+    metadata: DicomMetadata | None = None
+    """None for a plain picture."""
+    reduced: Image.Image = field(init=False)
+    """At the usual input size, if it is larger. Smaller inputs come from this at little cost."""
+
+    def __post_init__(self) -> None:
+        reduced = self.picture
+        if min(reduced.size) > USUAL_SIDE:
+            reduced = reduced.resize((USUAL_SIDE,) * 2, Image.Resampling.BICUBIC, reducing_gap=1.5)
+        object.__setattr__(self, "reduced", reduced)
+
+    def pixel_digest(self) -> str:
+        """The same for every lossless encoding of one picture."""
+        digest = hashlib.sha256(repr(self.picture.size).encode())
+        digest.update(self.picture.tobytes())
+        return digest.hexdigest()
+
+    def check_plausible(self) -> None:
+        """Raises where it takes no network to see that this is no frontal radiograph."""
+        (width, height), (darkest, brightest) = self.picture.size, self.reduced.getextrema()
+        if darkest == brightest:
+            raise NotFrontalChest("The image is blank.")
+        if min(width, height) < MIN_SIDE:
+            size = f"{width} by {height} pixels"
+            raise NotFrontalChest(f"It is {size}, and each side needs at least {MIN_SIDE}.")
+
+
+def check_dimensions(width: int, height: int) -> None:
+    """Call it with the header's figures, before decoding."""
+    if width * height > MAX_PIXELS:
+        raise TooLarge(TOO_MANY_PIXELS)
+    if not width * height:
+        raise Unreadable("The image has no pixels.")
+
+
+def stretched(values: np.ndarray, counted: np.ndarray | bool = True) -> np.ndarray:
+    """From 0 to 1, between the least and the greatest of the `counted` values."""
+    if not np.isfinite(values).all():
+        raise Unreadable("The image holds values that are not numbers.")
+    low = values.min(where=counted, initial=values.max())
+    high = values.max(where=counted, initial=low)
+    return np.asarray((values - low) / (high - low or 1))
+
+
+def grey_picture(brightness: np.ndarray) -> Image.Image:
+    return Image.fromarray((brightness.clip(0, 1) * 255).round().astype(np.uint8))

@@ -1,0 +1,1 @@
+"""The classifier's architecture and weights."""

@@ -1,0 +1,1 @@
+"""Which films a model may be asked about."""

@@ -1,0 +1,1 @@
+"""One site's training in PyTorch, on whatever hardware it has."""

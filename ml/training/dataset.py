@@ -1,0 +1,85 @@
+"""Labelled films, each decoded once and then read from a cache on disk."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ml.files import write_atomically
+from ml.imaging.decoding import Pixels, decode, network_input
+from ml.labels import Label
+from ml.progress import Progress, ignore_progress
+
+SCORING_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    digest: str
+    """The hash of the file's content, which names it in the cache."""
+    label: Label
+    patient: str | None = None
+
+    @property
+    def person(self) -> str:
+        """An image with no known patient counts as one of its own."""
+        return self.patient or self.digest
+
+
+class Dataset:
+    """Holds one batch in memory at a time, however many examples there are."""
+
+    def __init__(self, examples: Sequence[Example], size: int, cache: Path) -> None:
+        # Ordered by content, so that a seeded run does not depend on the order of import.
+        self.examples = sorted(examples, key=lambda example: example.digest)
+        self._cache = cache / str(size)
+        self.size = size
+        self.targets = torch.tensor([example.label.target for example in self.examples])
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def fingerprint(self) -> str:
+        content = [self.size, *((each.digest, each.label.value) for each in self.examples)]
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+    def images(self, indices: Tensor) -> Tensor:
+        """A batch of shape (len(indices), 1, size, size), with grey levels from 0 to 1."""
+        joined = b"".join(self.pixels(self.examples[index]) for index in indices.tolist())
+        levels = np.frombuffer(joined, np.uint8).reshape(-1, 1, self.size, self.size)
+        return torch.tensor(levels) / 255
+
+    def batches(self, progress: Progress = ignore_progress) -> Iterator[Tensor]:
+        """Every image once, in the order of `targets`."""
+        for first in range(0, len(self), SCORING_BATCH):
+            progress(first / len(self))
+            yield self.images(torch.arange(first, min(first + SCORING_BATCH, len(self))))
+
+    def films(self, progress: Progress = ignore_progress) -> Iterator[Pixels]:
+        """Every image by itself, in the order of `targets`."""
+        for done, example in enumerate(self.examples):
+            progress(done / len(self))
+            yield np.frombuffer(self.pixels(example), np.uint8).reshape(self.size, self.size)
+
+    def pixels(self, example: Example) -> bytes:
+        cached = self._cache / example.digest[:2] / example.digest
+        if not cached.exists():
+            write_atomically(
+                cached, network_input(decode(example.path.read_bytes()), self.size).tobytes()
+            )
+        return cached.read_bytes()
+
+
+def batch_of(pixels: Pixels) -> Tensor:
+    """One film, in the form of `Dataset.images`."""
+    return torch.from_numpy(pixels)[None, None] / 255
+
+
+def forget_cached(cache: Path, digest: str) -> None:
+    for copy in cache.glob(f"*/{digest[:2]}/{digest}"):
+        copy.unlink()

@@ -1,0 +1,69 @@
+"""Where and in which precision this machine trains."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from ml.network.se_resnet import Architecture, SEResNet18, Weights
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: torch.dtype = torch.float32
+
+    @classmethod
+    def best(cls) -> "Hardware":
+        if torch.cuda.is_available():
+            has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            return cls(torch.device("cuda"), torch.bfloat16 if has_bf16 else torch.float16)
+        # Without these instructions bf16 is emulated, which is slower than fp32.
+        features = torch.cpu.get_capabilities()
+        has_bf16 = features.get("avx512_bf16") or features.get("amx_bf16")
+        return cls(CPU.device, torch.bfloat16 if has_bf16 else torch.float32)
+
+    def network(self, weights: Weights, architecture: Architecture = SEResNet18) -> nn.Module:
+        with torch.device("meta"):  # Drawing weights that are replaced at once takes longest.
+            network = architecture()
+        network.to(memory_format=torch.channels_last).to_empty(device=self.device)
+        network.load_state_dict(weights)
+        return network
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != torch.float32
+        return torch.autocast(self.device.type, self.precision if mixed else None, enabled=mixed)
+
+    def loss_scaler(self) -> torch.GradScaler:
+        """Only fp16 has so narrow a range that small gradients vanish."""
+        # The usual first scale of 65,536 overflows, which would skip each round's first steps.
+        narrow = self.precision == torch.float16
+        return torch.GradScaler(self.device.type, init_scale=256, enabled=narrow)
+
+
+CPU = Hardware(torch.device("cpu"))
+
+
+@dataclass(frozen=True)
+class Survey:
+    trains_on: str
+    gpu_fault: str | None
+    """Why a GPU that the machine seems to have is not used."""
+
+
+def survey() -> Survey:
+    best = Hardware.best()
+    precision = str(best.precision).removeprefix("torch.")
+    if best.device.type == "cuda":
+        return Survey(f"{torch.cuda.get_device_name()}, in {precision}", None)
+    fault = None
+    if shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
+        fault = "This PyTorch is a build without CUDA."
+        if torch.version.cuda:
+            fault = (
+                f"PyTorch cannot reach it. It needs a driver for CUDA {torch.version.cuda}, "
+                "and CUDA_VISIBLE_DEVICES must not hide it."
+            )
+    return Survey(f"the CPU, in {precision}", fault)

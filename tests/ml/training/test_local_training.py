@@ -1,0 +1,215 @@
+import hashlib
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.nn import functional
+
+from ml.evaluation.scoring import Scorer
+from ml.federated import aggregation
+from ml.imaging.decoding import decode, network_input
+from ml.labels import Label
+from ml.network import initial_weights
+from ml.network.se_resnet import SEResNet18, standardise
+from ml.training import local_training
+from ml.training.augmentation import augment
+from ml.training.dataset import Dataset, Example
+from ml.training.hardware import CPU, Hardware
+from ml.training.local_training import TrainingPlan
+from tests.support import films
+
+PLAN = TrainingPlan(epochs=1, batch_size=4, learning_rate=3e-4)
+
+
+@pytest.fixture(scope="module")
+def start():
+    return initial_weights.from_scratch(0)
+
+
+@pytest.fixture
+def examples(tmp_path):
+    made = []
+    for seed in range(12):
+        label = Label.PNEUMONIA if seed % 3 else Label.NORMAL
+        path = tmp_path / f"{seed}.png"
+        path.write_bytes(films.film(label, seed))
+        made.append(Example(path, hashlib.sha256(path.read_bytes()).hexdigest(), label))
+    return made
+
+
+@pytest.fixture
+def dataset_of(tmp_path):
+    return lambda examples: Dataset(examples, 64, tmp_path / "cache")
+
+
+def test_one_full_batch_sgd_step_on_unequal_sites_is_that_step_on_the_pooled_data(
+    start, examples, dataset_of
+):
+    plan = TrainingPlan(
+        epochs=1,
+        batch_size=len(examples),
+        learning_rate=0.1,
+        optimizer="sgd",
+        augment=False,
+        balance_classes=False,
+        max_gradient_norm=math.inf,
+    )
+    sites = [examples[:1], examples[1:4], examples[4:]]
+    updates = [local_training.train(start, dataset_of(site), plan, CPU) for site in sites]
+    federated = aggregation.mean((update.delta, update.examples) for update in updates)
+
+    pooled, network = dataset_of(examples), SEResNet18()
+    network.load_state_dict(start)
+    logits = network(standardise(pooled.images(torch.arange(len(pooled)))))
+    functional.cross_entropy(logits, pooled.targets).backward()
+    step = torch.cat([-0.1 * parameter.grad.flatten() for parameter in network.parameters()])
+
+    def error(delta):
+        moved = [delta[name].flatten() for name, _ in network.named_parameters()]
+        return (torch.cat(moved) - step).norm() / step.norm()
+
+    assert error(federated) < 0.005
+    assert error(aggregation.mean((update.delta, 1) for update in updates)) > 0.1
+
+
+def test_a_seed_repeats_bit_for_bit_whatever_the_order_of_import(start, examples, dataset_of):
+    first = local_training.train(start, dataset_of(examples), PLAN, CPU)
+    again = local_training.train(start, dataset_of(examples[::-1]), PLAN, CPU)
+    other = local_training.train(start, dataset_of(examples), replace(PLAN, seed=1), CPU)
+
+    torch.testing.assert_close(first.delta, again.delta, rtol=0, atol=0)
+    assert not torch.equal(first.delta["fc.weight"], other.delta["fc.weight"])
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_resuming_after_an_epoch_gives_the_same_bits(
+    start, examples, dataset_of, optimizer, tmp_path
+):
+    plan = replace(PLAN, epochs=2, optimizer=optimizer, frozen_stages=1, proximal=0.1)
+    arguments, shares = (start, dataset_of(examples[:8]), plan, Hardware.best()), []
+    whole = local_training.train(*arguments, checkpoint=tmp_path / "after the first epoch")
+    resumed = local_training.train(*arguments, shares.append, tmp_path / "after the first epoch")
+
+    assert (shares, resumed.loss) == ([0.5, 0.75], whole.loss)
+    torch.testing.assert_close(resumed.delta, whole.delta, rtol=0, atol=0)
+
+
+def test_fedprox_adds_mu_times_the_distance_to_the_gradient(start, examples, dataset_of):
+    steady = {"optimizer": "sgd", "schedule": (0, 0), "max_gradient_norm": math.inf}
+    plan, dataset = replace(PLAN, learning_rate=0.01, **steady), dataset_of(examples[:4])
+    first, plain, pulled = (
+        local_training.train(start, dataset, replace(plan, epochs=epochs, proximal=mu), CPU).delta
+        for epochs, mu in ((1, 0), (2, 0), (2, 20))
+    )
+
+    difference = pulled["fc.weight"] - plain["fc.weight"]
+    torch.testing.assert_close(difference, -0.01 * 20 * first["fc.weight"], rtol=1e-3, atol=1e-7)
+
+
+def test_this_machines_best_hardware_learns(start, examples, dataset_of):
+    dataset, hardware = dataset_of(examples), Hardware.best()
+    update = local_training.train(start, dataset, replace(PLAN, epochs=8), hardware)
+    scorer = Scorer({name: start[name] + update.delta[name] for name in start}, hardware)
+
+    assert torch.equal(scorer.dataset_log_odds(dataset) > 0, dataset.targets.bool())
+
+
+@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
+def test_mixed_precision_takes_nearly_the_same_step(start, examples, dataset_of, precision):
+    dataset, plan = dataset_of(examples[1:3]), replace(PLAN, optimizer="sgd", learning_rate=0.1)
+    full = local_training.train(start, dataset, plan, CPU).delta["fc.weight"]
+    mixed = local_training.train(start, dataset, plan, Hardware(CPU.device, precision)).delta[
+        "fc.weight"
+    ]
+
+    assert mixed.dtype == torch.float32
+    assert 0 < (mixed - full).norm() < 0.1 * full.norm()
+
+
+@pytest.mark.parametrize(
+    ("features", "precision"),
+    [({"avx2": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)],
+)
+def test_bf16_only_where_the_processor_has_it(monkeypatch, features, precision):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+
+    assert Hardware.best() == Hardware(CPU.device, precision)
+
+
+def test_progress_is_heard_before_each_batch_and_can_cancel(start, examples, dataset_of):
+    heard = []
+
+    def cancel_at_the_third(share):
+        heard.append(share)
+        if len(heard) == 3:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        local_training.train(
+            start, dataset_of(examples), replace(PLAN, epochs=2), CPU, cancel_at_the_third
+        )
+    assert heard == [0, 1 / 6, 2 / 6]
+
+
+def test_each_image_is_decoded_once(examples, dataset_of):
+    everything = torch.arange(len(examples))
+    first = dataset_of(examples).images(everything)
+    for example in examples:
+        example.path.unlink()
+
+    assert torch.equal(dataset_of(examples).images(everything), first)
+
+
+def test_training_and_serving_see_the_same_input(start, examples, tmp_path):
+    scorer = Scorer(start)
+    from_cache = scorer.dataset_log_odds(Dataset(examples[:1], 96, tmp_path)).item()
+
+    pixels = network_input(decode(examples[0].path.read_bytes()), 96)
+    assert scorer.film_log_odds(pixels) == pytest.approx(from_cache)
+
+
+def test_class_weights_even_out_the_classes():
+    assert local_training.balancing_weights(torch.tensor([0, 1, 1, 1])).tolist() == pytest.approx(
+        [2, 2 / 3]
+    )
+    assert local_training.balancing_weights(torch.tensor([1, 1]))[1] == 1
+
+
+def test_rounds_continue_one_cosine_schedule():
+    first, second = (replace(PLAN, schedule=span) for span in ((0, 0.5), (0.5, 1)))
+
+    assert local_training.learning_rate(first, 0, 100) == pytest.approx(3e-5)
+    assert local_training.learning_rate(first, 100, 100) == pytest.approx(1.5e-4)
+    assert local_training.learning_rate(second, 100, 100) == pytest.approx(0)
+
+
+def test_augmentation_varies_each_image_and_never_mirrors():
+    brighter_on_the_right = torch.linspace(0, 1, 64).expand(50, 1, 64, 64)
+    crops = augment(brighter_on_the_right, torch.Generator().manual_seed(0))
+    left, right = (half.mean(dim=(1, 2, 3)) for half in crops.chunk(2, dim=3))
+
+    assert (right > left).all()
+    assert len(left.unique()) == 50
+
+
+def test_frozen_stages_keep_their_weights(start, examples, dataset_of):
+    delta = local_training.train(
+        start, dataset_of(examples), replace(PLAN, frozen_stages=1), CPU
+    ).delta
+
+    moved = {name.split(".")[0] for name, change in delta.items() if change.any()}
+    assert moved == {"layer2", "layer3", "layer4", "fc"}
+
+
+@pytest.mark.parametrize("size", [64, 65, 72, 100, 128, 200, 224, 256, 512])
+def test_a_training_crop_has_as_many_cells_as_the_film_that_is_served(size):
+    film = torch.rand(1, 1, size, size)
+    crop = augment(film, torch.Generator().manual_seed(0))
+    with torch.device("meta"):
+        network = SEResNet18()
+
+    assert crop.shape[-1] <= size
+    cells = [network.class_activation(each.to("meta")).shape for each in (crop, film)]
+    assert cells[0] == cells[1]
