@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ml import folders, patients
-from ml.labels import Label
+from ml.labels import Finding
 from ml.patients import Split
-from ml.training.dataset import Example
+from ml.training.dataset import Box, Example
 
 
-def example_of(file: Path, label: Label, patient: str | None) -> Example:
-    return Example(file, hashlib.sha256(file.read_bytes()).hexdigest(), label, patient)
+def example_of(
+    file: Path, label: Finding, patient: str | None, boxes: tuple[Box, ...] = ()
+) -> Example:
+    return Example(file, hashlib.sha256(file.read_bytes()).hexdigest(), label, patient, boxes)
 
 
 def read(data: Path, held_out: bool = False) -> list[Example]:
@@ -23,7 +25,8 @@ def read(data: Path, held_out: bool = False) -> list[Example]:
     for file in folders.files_under(data):
         name = folders.name_within(data, file)
         if (label := folders.label_of(name)) and folders.is_held_out(name) == held_out:
-            example = example_of(file, label, patients.patient_from_file_name(file.name))
+            patient = patients.patient_from_file_name(file.name)
+            example = example_of(file, Finding(label), patient)
             found.setdefault((example.digest, held_out and file.name), example)
     return list(found.values())
 

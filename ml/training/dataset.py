@@ -11,10 +11,13 @@ from torch import Tensor
 
 from ml.files import write_atomically
 from ml.imaging.decoding import Pixels, decode, network_input
-from ml.labels import Label
+from ml.labels import Finding
 from ml.progress import Progress, ignore_progress
 
 SCORING_BATCH = 16
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the film's width and height."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,10 @@ class Example:
     path: Path
     digest: str
     """The hash of the file's content, which names it in the cache."""
-    label: Label
+    label: Finding
     patient: str | None = None
+    boxes: tuple[Box, ...] = ()
+    """Where a radiologist saw the pneumonia, if one has marked it."""
 
     @property
     def person(self) -> str:
@@ -46,13 +51,18 @@ class Dataset:
 
     def fingerprint(self) -> str:
         content = [self.size, *((each.digest, each.label.value) for each in self.examples)]
+        content += [(each.digest, each.boxes) for each in self.examples if each.boxes]
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
     def images(self, indices: Tensor) -> Tensor:
         """A batch of shape (len(indices), 1, size, size), with grey levels from 0 to 1."""
+        return self.levels(indices) / 255
+
+    def levels(self, indices: Tensor) -> Tensor:
+        """The same batch in bytes."""
         joined = b"".join(self.pixels(self.examples[index]) for index in indices.tolist())
         levels = np.frombuffer(joined, np.uint8).reshape(-1, 1, self.size, self.size)
-        return torch.tensor(levels) / 255
+        return torch.tensor(levels)
 
     def batches(self, progress: Progress = ignore_progress) -> Iterator[Tensor]:
         """Every image once, in the order of `targets`."""
