@@ -28,3 +28,10 @@ class Scorer:
     def log_odds(self, images: Tensor) -> Tensor:
         logits: Tensor = self._network(standardise(images.to(self._device)))
         return (logits[:, 1] - logits[:, 0]).cpu()
+
+    @torch.inference_mode()
+    def maps(self, images: Tensor) -> Tensor:
+        """The log-odds of each place. An image's own are their mean."""
+        assert isinstance(self._network, SEResNet18), "Only this network has a map."
+        logits = self._network.class_activation(standardise(images.to(self._device)))
+        return (logits[..., 1] - logits[..., 0]).cpu()
