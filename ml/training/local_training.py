@@ -1,42 +1,20 @@
 """One site's local training for one round."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
-from ml.network.se_resnet import Architecture, SEResNet18, Weights, freeze, standardise
+from ml.network.se_resnet import Weights
 from ml.progress import Progress, ignore_progress
-from ml.training.augmentation import augment
-from ml.training.checkpoints import TrainingState
+from ml.training.batches import Batches
+from ml.training.cuda_graph import RecordedStep, Step
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
+from ml.training.learner import Learner
+from ml.training.plan import TrainingPlan, learning_rate, round_schedule
 
-WARM_UP_STEPS = 10
-"""AdamW starts each round with no history, and its first steps would move every weight fully."""
-
-
-@dataclass(frozen=True)
-class TrainingPlan:
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    optimizer: Literal["sgd", "adamw"] = "adamw"
-    seed: int = 0
-    schedule: tuple[float, float] = (0.0, 1.0)
-    """The stretch of the run's cosine schedule that this round covers."""
-    frozen_stages: int = 0
-    """How many of the first stages keep their weights, along with the stem."""
-    proximal: float = 0.0
-    """FedProx's μ (Li et al., 2020): adds μ/2 times the squared distance from the start."""
-    augment: bool = True
-    balance_classes: bool = True
-    max_gradient_norm: float = 1.0
-    architecture: Architecture = SEResNet18
+__all__ = ["Trainer", "TrainingPlan", "Update", "round_schedule", "train"]
 
 
 @dataclass(frozen=True)
@@ -59,76 +37,48 @@ def train(
 
     Between epochs it writes `checkpoint`, and it goes on from one that is there already.
     """
-    network = hardware.network(start, plan.architecture).train()
-    freeze(network, plan.frozen_stages)
-    optimizer = _optimizer(network, plan)
-    scaler = hardware.loss_scaler()
-    generator = torch.Generator().manual_seed(plan.seed)
-    class_weights = balancing_weights(dataset.targets) if plan.balance_classes else torch.ones(2)
-    class_weights = class_weights.to(hardware.device)
-    batches = math.ceil(len(dataset) / plan.batch_size)
-    steps = plan.epochs * batches
-    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    anchors = [parameter.detach().clone() for parameter in learning if plan.proximal]
-    state = TrainingState(network, optimizer, scaler, generator)
-    epochs_done = state.restore(checkpoint) if checkpoint and checkpoint.exists() else 0
-
-    for epoch in range(epochs_done, plan.epochs):
-        epoch_loss = torch.zeros((), device=hardware.device)
-        # Batches of near-equal size: a last batch of one image would count as much as a full one.
-        order = torch.randperm(len(dataset), generator=generator).tensor_split(batches)
-        for step, indices in enumerate(order, start=epoch * batches):
-            progress(step / steps)
-            images = dataset.images(indices).to(hardware.device)
-            targets = dataset.targets[indices].to(hardware.device)
-            images = standardise(augment(images, generator) if plan.augment else images)
-            with hardware.autocast():
-                logits = network(images).float()
-            losses = functional.cross_entropy(logits, targets, class_weights, reduction="none")
-
-            optimizer.param_groups[0]["lr"] = learning_rate(plan, step, steps)
-            optimizer.zero_grad()
-            torch.autograd.backward(scaler.scale(losses.mean()))
-            scaler.unscale_(optimizer)
-            if plan.proximal:
-                _pull_back(learning, anchors, plan.proximal)
-            nn.utils.clip_grad_norm_(learning, plan.max_gradient_norm, foreach=True)
-            scaler.step(optimizer)
-            scaler.update()
-            epoch_loss += losses.detach().sum()
-        if checkpoint and epoch + 1 < plan.epochs:
-            state.save(checkpoint, epoch + 1)
-
-    delta = {name: tensor.cpu() - start[name] for name, tensor in network.state_dict().items()}
-    return Update(delta, len(dataset), epoch_loss.item() / len(dataset))
+    trainer = Trainer(start, dataset, plan, hardware)
+    return trainer.train(start, plan.seed, plan.schedule, progress, checkpoint)
 
 
-@torch.no_grad()
-def _pull_back(parameters: list[nn.Parameter], anchors: list[Tensor], strength: float) -> None:
-    for parameter, anchor in zip(parameters, anchors, strict=True):
-        if parameter.grad is not None:
-            parameter.grad.add_(parameter - anchor, alpha=strength)
+class Trainer:
+    """For many rounds at one site, so that a GPU loads the films and records the step only once."""
 
+    def __init__(
+        self, start: Weights, dataset: Dataset, plan: TrainingPlan, hardware: Hardware
+    ) -> None:
+        self._plan, self._examples, self._device = plan, len(dataset), hardware.device
+        self._batches = Batches(dataset, plan.batch_size, hardware.device)
+        self._learner = Learner(start, dataset.targets, plan, hardware)
+        self._step: Step = self._learner.step
+        # fp16 is left out because each round has a new loss scaler, which a recording would miss.
+        if hardware.device.type == "cuda" and hardware.precision != torch.float16:
+            self._step = RecordedStep(self._step, self._learner.generator)
 
-def balancing_weights(targets: Tensor) -> Tensor:
-    """Loss weights that give both classes the same total, and the examples a mean of one."""
-    counts = torch.bincount(targets, minlength=2)
-    return len(targets) / (counts.count_nonzero() * counts.clamp_min(1))
+    def train(
+        self,
+        start: Weights,
+        seed: int,
+        schedule: tuple[float, float],
+        progress: Progress = ignore_progress,
+        checkpoint: Path | None = None,
+    ) -> Update:
+        """One round. Only a trainer's first may go on from a checkpoint."""
+        plan, per_epoch = replace(self._plan, schedule=schedule), self._batches.per_epoch
+        steps = plan.epochs * per_epoch
+        state = self._learner.begin(start, seed)
+        epochs_done = state.restore(checkpoint) if checkpoint and checkpoint.exists() else 0
 
+        for epoch in range(epochs_done, plan.epochs):
+            epoch_loss = torch.zeros((), device=self._device)
+            batches = self._batches.shuffled(state.generator)
+            for step, batch in enumerate(batches, start=epoch * per_epoch):
+                progress(step / steps)
+                self._learner.set_rate(learning_rate(plan, step, steps))
+                epoch_loss += self._step(batch)
+            if checkpoint and epoch + 1 < plan.epochs:
+                state.save(checkpoint, epoch + 1)
 
-def round_schedule(position: int, rounds: int) -> tuple[float, float]:
-    """For the round at `position`, counted from 1."""
-    return (position - 1) / rounds, position / rounds
-
-
-def learning_rate(plan: TrainingPlan, step: int, steps: int) -> float:
-    first, last = plan.schedule
-    position = first + (last - first) * step / steps
-    warmth = min(1, (step + 1) / WARM_UP_STEPS) if plan.optimizer == "adamw" else 1
-    return plan.learning_rate * warmth * (1 + math.cos(math.pi * position)) / 2
-
-
-def _optimizer(network: nn.Module, plan: TrainingPlan) -> torch.optim.Optimizer:
-    if plan.optimizer == "sgd":
-        return torch.optim.SGD(network.parameters(), plan.learning_rate, momentum=0.9)
-    return torch.optim.AdamW(network.parameters(), plan.learning_rate, fused=True)
+        trained = state.network.state_dict()
+        delta = {name: tensor.cpu() - start[name] for name, tensor in trained.items()}
+        return Update(delta, self._examples, epoch_loss.item() / self._examples)

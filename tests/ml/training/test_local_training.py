@@ -9,14 +9,14 @@ from torch.nn import functional
 from ml.evaluation.scoring import Scorer
 from ml.federated import aggregation
 from ml.imaging.decoding import decode, network_input
-from ml.labels import Label
+from ml.labels import Finding
 from ml.network import initial_weights
 from ml.network.se_resnet import SEResNet18, standardise
-from ml.training import local_training
-from ml.training.augmentation import augment
+from ml.training import local_training, losses
+from ml.training.augmentation import Augmentation, augment
 from ml.training.dataset import Dataset, Example
 from ml.training.hardware import CPU, Hardware
-from ml.training.local_training import TrainingPlan
+from ml.training.plan import TrainingPlan, learning_rate
 from tests.support import films
 
 PLAN = TrainingPlan(epochs=1, batch_size=4, learning_rate=3e-4)
@@ -31,7 +31,7 @@ def start():
 def examples(tmp_path):
     made = []
     for seed in range(12):
-        label = Label.PNEUMONIA if seed % 3 else Label.NORMAL
+        label = Finding.PNEUMONIA if seed % 3 else Finding.NORMAL
         path = tmp_path / f"{seed}.png"
         path.write_bytes(films.film(label, seed))
         made.append(Example(path, hashlib.sha256(path.read_bytes()).hexdigest(), label))
@@ -92,6 +92,21 @@ def test_resuming_after_an_epoch_gives_the_same_bits(
     resumed = local_training.train(*arguments, shares.append, tmp_path / "after the first epoch")
 
     assert (shares, resumed.loss) == ([0.5, 0.75], whole.loss)
+    torch.testing.assert_close(resumed.delta, whole.delta, rtol=0, atol=0)
+
+
+def test_every_extra_resumes_to_the_same_bits_too(start, examples, dataset_of, tmp_path):
+    plan = replace(
+        PLAN,
+        epochs=2,
+        augmentation=Augmentation(shrunk=0.5, warp=0.03, tone=0.5, softened=0.5, covered=0.5),
+        objective=losses.Objective(smoothing=0.05, boxes=0.5, consistency=0.1),
+    )
+    boxed = replace(examples[1], boxes=((0.2, 0.2, 0.6, 0.7),))
+    arguments = start, dataset_of([examples[0], boxed, examples[2]]), plan, CPU
+    whole, resumed = (local_training.train(*arguments, checkpoint=tmp_path / "c") for _ in "12")
+
+    assert math.isfinite(whole.loss)
     torch.testing.assert_close(resumed.delta, whole.delta, rtol=0, atol=0)
 
 
@@ -171,23 +186,23 @@ def test_training_and_serving_see_the_same_input(start, examples, tmp_path):
 
 
 def test_class_weights_even_out_the_classes():
-    assert local_training.balancing_weights(torch.tensor([0, 1, 1, 1])).tolist() == pytest.approx(
+    assert losses.balancing_weights(torch.tensor([0, 1, 1, 1])).tolist() == pytest.approx(
         [2, 2 / 3]
     )
-    assert local_training.balancing_weights(torch.tensor([1, 1]))[1] == 1
+    assert losses.balancing_weights(torch.tensor([1, 1]))[1] == 1
 
 
 def test_rounds_continue_one_cosine_schedule():
     first, second = (replace(PLAN, schedule=span) for span in ((0, 0.5), (0.5, 1)))
 
-    assert local_training.learning_rate(first, 0, 100) == pytest.approx(3e-5)
-    assert local_training.learning_rate(first, 100, 100) == pytest.approx(1.5e-4)
-    assert local_training.learning_rate(second, 100, 100) == pytest.approx(0)
+    assert learning_rate(first, 0, 100) == pytest.approx(3e-5)
+    assert learning_rate(first, 100, 100) == pytest.approx(1.5e-4)
+    assert learning_rate(second, 100, 100) == pytest.approx(0)
 
 
 def test_augmentation_varies_each_image_and_never_mirrors():
     brighter_on_the_right = torch.linspace(0, 1, 64).expand(50, 1, 64, 64)
-    crops = augment(brighter_on_the_right, torch.Generator().manual_seed(0))
+    crops, _ = augment(brighter_on_the_right, Augmentation(), torch.Generator().manual_seed(0))
     left, right = (half.mean(dim=(1, 2, 3)) for half in crops.chunk(2, dim=3))
 
     assert (right > left).all()
@@ -206,10 +221,22 @@ def test_frozen_stages_keep_their_weights(start, examples, dataset_of):
 @pytest.mark.parametrize("size", [64, 65, 72, 100, 128, 200, 224, 256, 512])
 def test_a_training_crop_has_as_many_cells_as_the_film_that_is_served(size):
     film = torch.rand(1, 1, size, size)
-    crop = augment(film, torch.Generator().manual_seed(0))
+    crop, _ = augment(film, Augmentation(), torch.Generator().manual_seed(0))
     with torch.device("meta"):
         network = SEResNet18()
 
     assert crop.shape[-1] <= size
     cells = [network.class_activation(each.to("meta")).shape for each in (crop, film)]
     assert cells[0] == cells[1]
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+def test_a_trainers_second_round_is_a_new_trainers_first(start, examples, dataset_of, optimizer):
+    plan, dataset = replace(PLAN, optimizer=optimizer, proximal=0.1), dataset_of(examples[:8])
+    trainer = local_training.Trainer(start, dataset, plan, CPU)
+    first = trainer.train(start, seed=1, schedule=(0, 0.5))
+    moved = {name: start[name] + first.delta[name] for name in start}
+
+    second = trainer.train(moved, seed=2, schedule=(0.5, 1))
+    fresh = local_training.train(moved, dataset, replace(plan, seed=2, schedule=(0.5, 1)), CPU)
+    torch.testing.assert_close(second.delta, fresh.delta, rtol=0, atol=0)
