@@ -1,11 +1,23 @@
 """The command that runs the paper's experiments."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from app.cli.terminal import progress_bar, remarks
+
+
+class Experiment(StrEnum):
+    """The names in `ml.paper.design`, which takes seconds to import."""
+
+    HEADLINE = "headline"
+    CENTRAL = "central"
+    NORM = "norm"
+    BATCH = "batch"
+    ALONE = "alone"
+    UNLIKE = "unlike"
 
 
 def reproduce(
@@ -17,6 +29,13 @@ def reproduce(
         Literal["quick", "paper"],
         typer.Option(help="quick suits two cores; paper is the full protocol, for a GPU."),
     ] = "quick",
+    only: Annotated[
+        list[Experiment] | None,
+        typer.Option(
+            help="An experiment to run; may be repeated (all). headline is the federation "
+            "against central SE-ResNet-BN."
+        ),
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(file_okay=False, help="Where results go (PNEUMOFED_HOME/reproduce/PRESET)."),
@@ -29,13 +48,13 @@ def reproduce(
     from ml.paper import design, report, running
 
     out = out or Settings().private_folder("reproduce") / preset
-    results = {}
+    runs, results = design.runs_of(only or Experiment), {}
     try:
         laboratory = running.Laboratory(data, out, design.PRESETS[preset], seed)
         with progress_bar("Decoding") as progress:
             laboratory.decode(progress)
-        for number, run in enumerate(design.RUNS, start=1):
-            title = f"Run {number} of {len(design.RUNS)}: {run.name}"
+        for number, run in enumerate(runs, start=1):
+            title = f"Run {number} of {len(runs)}: {run.name}"
             with progress_bar(title) as progress:
                 results[run] = laboratory.result(run, progress)
             accuracy = results[run].history[-1]["validation_accuracy"]

@@ -38,6 +38,10 @@ def published_figures(reported: Mapping[str, float]) -> Figures:
     return {name: np.array([rate]) for name, rate in rates.items()}
 
 
+class NotRun(Exception):
+    """A figure was asked of a run that has no result."""
+
+
 def measuring(figures: Mapping[Contestant, Figures], positive: Label) -> Measure:
     names = {
         Label.PNEUMONIA: ("precision", "sensitivity"),
@@ -45,6 +49,8 @@ def measuring(figures: Mapping[Contestant, Figures], positive: Label) -> Measure
     }
 
     def measure(contestant: Contestant, metric: str) -> np.ndarray:
+        if contestant not in figures:
+            raise NotRun(contestant)
         own = figures[contestant]
         precision, recall = (own[name] for name in names[positive])
         with np.errstate(invalid="ignore"):
@@ -85,6 +91,11 @@ CLAIMS = [
     Claim("At batch 32, GN leads BN in accuracy", "+1.1", _lead(Run(GN), Run(BN), "accuracy")),
     Claim("… in recall", "+5.8", _lead(Run(GN), Run(BN), "recall")),
     Claim("… in F1", "+1.8", _lead(Run(GN), Run(BN), "f1")),
+    Claim(
+        "The federation leads central SE-ResNet-BN in accuracy",
+        "+1.2 or more",
+        _lead(FEDERATED, Run(BN), "accuracy"),
+    ),
     Claim(
         "The federation leads the best central network in accuracy",
         "+1.2",

@@ -1,9 +1,10 @@
 """Which runs there are, and at what scale."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ml.labels import Label
+from ml.labels import Finding
 from ml.paper.architectures import ALEXNET, BN, GN, RESNET, VGG
 from ml.training import collection
 from ml.training.dataset import Example
@@ -18,10 +19,11 @@ class Preset:
     epochs: int
     optimizer: Literal["sgd", "adamw"]
     learning_rate: float
+    compiled: bool = False
 
 
 PRESETS = {
-    "paper": Preset(224, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01),
+    "paper": Preset(224, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01, compiled=True),
     # About the smallest input that AlexNet can take.
     # AdamW, since so few passes of SGD would compare networks that have hardly begun to learn.
     "quick": Preset(64, rounds=4, epochs=1, optimizer="adamw", learning_rate=3e-4),
@@ -31,7 +33,7 @@ HOSPITALS = "ABC"
 BATCH_SIZES = (4, 8, 16, 32)
 USUAL_BATCH = 32
 UNLIKE_BATCHES = (4, 16, 32)
-UNLIKE_SHARES = {Label.NORMAL: (1, 2, 7), Label.PNEUMONIA: (5, 4, 1)}
+UNLIKE_SHARES = {Finding.NORMAL: (1, 2, 7), Finding.PNEUMONIA: (5, 4, 1)}
 """The tenths of each class's patients that go to each of the unlike hospitals."""
 
 
@@ -80,4 +82,16 @@ BY_BATCH = [Run(network, batch_size=size) for network in (BN, GN) for size in BA
 CENTRAL = [Run(network) for network in (ALEXNET, VGG, RESNET, BN)]
 ALONE = [Run(GN, "alone", hospital=letter) for letter in HOSPITALS]
 UNLIKE = [Run(BN, "unlike"), Run(GN, "unlike")]
-RUNS = list(dict.fromkeys([FEDERATED, *CENTRAL, *BY_BATCH, *ALONE, *UNLIKE]))
+EXPERIMENTS = {
+    "headline": [FEDERATED, Run(BN)],
+    "central": [FEDERATED, *CENTRAL],
+    "norm": [Run(BN), Run(GN)],
+    "batch": BY_BATCH,
+    "alone": [FEDERATED, *ALONE, Run(GN)],
+    "unlike": UNLIKE,
+}
+
+
+def runs_of(experiments: Iterable[str]) -> list[Run]:
+    """A run that several experiments need comes once."""
+    return list(dict.fromkeys(run for name in experiments for run in EXPERIMENTS[name]))

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ml.paper.architectures import BN, GN
 from ml.paper.claims import Measure
-from ml.paper.design import BATCH_SIZES, CENTRAL, FEDERATED, Run
+from ml.paper.design import BATCH_SIZES, Run
 from ml.paper.running import Result
 
 
@@ -30,7 +30,7 @@ def curves(results: Mapping[Run, Result], epochs: int, path: Path) -> None:
     quantities = ("validation_accuracy", "validation_loss", "training_loss")
     panels = figure.subplots(1, len(quantities))
     for axes, quantity in zip(panels, quantities, strict=True):
-        for run in (FEDERATED, *CENTRAL):
+        for run in results:
             values = [record[quantity] for record in results[run].history]
             passes = range(epochs, epochs * len(values) + 1, epochs)
             axes.plot(passes, values, marker=".", label=run.name)

@@ -23,12 +23,25 @@ def write(out: Path, laboratory: Laboratory, results: Mapping[Run, Result]) -> P
     }
     figures |= {run: intervals.bootstrap(each.cases, THRESHOLD) for run, each in results.items()}
     ours, papers = (claims.measuring(figures, each) for each in (Label.PNEUMONIA, Label.NORMAL))
-    plots.accuracy_by_batch(ours, out / "batch-size.png")
-    plots.curves(results, laboratory.preset.epochs, out / "curves.png")
 
-    def scores(contestants: Iterable[Contestant]) -> str:
-        return _scores(contestants, ours, papers)
+    def section(title: str, contestants: Sequence[Contestant], *notes: str) -> list[str]:
+        """Of those that have been run, if there are two to compare."""
+        present = [each for each in contestants if each in figures]
+        return [f"## {title}", _scores(present, ours, papers), *notes] if len(present) > 1 else []
 
+    by_batch, curves = [], []
+    if all(run in results for run in BY_BATCH):
+        plots.accuracy_by_batch(ours, out / "batch-size.png")
+        by_batch = ["![Test accuracy by batch size](batch-size.png)"]
+    if rivals := {run: results[run] for run in (FEDERATED, *CENTRAL) if run in results}:
+        plots.curves(rivals, laboratory.preset.epochs, out / "curves.png")
+        curves = ["![Accuracy and loss by passes over the data](curves.png)"]
+    published = section(
+        "3. Published results",
+        [FEDERATED, *claims.PUBLISHED],
+        "These are on the official Kermany test split. Precision and F1 follow from the rates, "
+        "which in Kermany's case do not quite add up to the accuracy that they report.",
+    )
     sections = [
         "# Results",
         _setting(laboratory),
@@ -36,18 +49,15 @@ def write(out: Path, laboratory: Laboratory, results: Mapping[Run, Result]) -> P
         "Differences are in points, with paired 95% intervals. A claim is open where the interval "
         "in the paper's convention holds zero.",
         _claims(papers, ours),
-        "## 1. BatchNorm against GroupNorm",
-        scores(BY_BATCH),
-        "![Test accuracy by batch size](batch-size.png)",
-        "## 2. The federation against central training",
-        scores([FEDERATED, *CENTRAL]),
-        "![Accuracy and loss by passes over the data](curves.png)",
-        "## 3. Published results",
-        "These are on the official Kermany test split. Precision and F1 follow from the rates, "
-        "which in Kermany's case do not quite add up to the accuracy that they report.",
-        scores([FEDERATED, *claims.PUBLISHED]),
-        "## 4. Alone, federated and pooled",
-        scores([*ALONE, FEDERATED, Run(FEDERATED.network), *UNLIKE]),
+        *section("1. BatchNorm against GroupNorm", BY_BATCH, *by_batch),
+        *section("2. The federation against central training", [FEDERATED, *CENTRAL], *curves),
+        *(published if FEDERATED in results else []),
+        *section(
+            "4. Alone, federated and pooled", [*ALONE, FEDERATED, Run(FEDERATED.network), *UNLIKE]
+        ),
+        "## Time",
+        "From each run's start to its last round's validation, with any compiling.",
+        _times(results),
     ]
     report = out / "results.md"
     report.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
@@ -70,7 +80,11 @@ def _setting(laboratory: Laboratory) -> str:
 def _claims(papers: Measure, ours: Measure) -> str:
     rows = []
     for claim in claims.CLAIMS:
-        as_in_paper, as_in_product = claim.difference(papers), claim.difference(ours)
+        try:
+            as_in_paper, as_in_product = claim.difference(papers), claim.difference(ours)
+        except claims.NotRun:
+            rows.append([claim.text, claim.paper, "", "", "not run"])
+            continue
         cells = [_interval(figure, "+") for figure in (as_in_paper, as_in_product)]
         rows.append([claim.text, claim.paper, *cells, verdict(Estimate.of(as_in_paper))])
     return _table(["claim", "paper", "normal positive", "pneumonia positive", "held?"], rows)
@@ -97,6 +111,14 @@ def _scores(contestants: Iterable[Contestant], ours: Measure, papers: Measure) -
     ]
     by_class = [f"{label} positive: precision / recall / F1" for label in ("pneumonia", "normal")]
     return _table(["", "accuracy", "AUC", *by_class], rows)
+
+
+def _times(results: Mapping[Run, Result]) -> str:
+    rows = [
+        [run.name, f"{sum(record['seconds'] for record in each.history):.0f}", each.trained_on]
+        for run, each in results.items()
+    ]
+    return _table(["run", "seconds", "on"], rows)
 
 
 def _percent(share: float, sign: str = "") -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from ml.evaluation.metrics import Tally, sigmoid
 from ml.evaluation.scoring import Scorer
 from ml.federated.simulation import Federation, Record, Site
 from ml.files import write_atomically
-from ml.labels import Label
+from ml.labels import Finding, Label
 from ml.network import initial_weights
 from ml.network.se_resnet import Weights
 from ml.paper.architectures import architecture
@@ -21,7 +22,7 @@ from ml.progress import Progress
 from ml.refusals import RefusedImage
 from ml.training import collection
 from ml.training.dataset import Dataset, Example
-from ml.training.hardware import Hardware
+from ml.training.hardware import Hardware, survey
 from ml.training.local_training import TrainingPlan
 
 MIN_PATIENTS = {"training": 10, "validation": 1, "test": 1}
@@ -39,9 +40,10 @@ class Diverged(Exception):
 @dataclass(frozen=True)
 class Result:
     history: list[Record]
-    """By round: `training_loss`, `validation_loss` and `validation_accuracy`."""
+    """By round: `training_loss`, `validation_loss`, `validation_accuracy` and `seconds`."""
     cases: list[Case]
     """The last round's answers on the test split."""
+    trained_on: str
 
 
 class Laboratory:
@@ -54,7 +56,8 @@ class Laboratory:
         self._splits = {"training": self.training, "validation": self.validation, "test": self.test}
         for name, dataset in self._splits.items():
             for label in Label:
-                patients = len({each.person for each in dataset.examples if each.label == label})
+                own = (each for each in dataset.examples if each.label.target == label.target)
+                patients = len({each.person for each in own})
                 if patients < MIN_PATIENTS[name]:
                     raise UnusableData(
                         f"{data} has {patients} {label} {name} patients, and the experiments need "
@@ -80,11 +83,13 @@ class Laboratory:
             write_atomically(kept, json.dumps(result).encode())
         shutil.rmtree(checkpoints, ignore_errors=True)
         stored = json.loads(kept.read_bytes())
-        return Result(stored["history"], [Case(**case) for case in stored["cases"]])
+        cases = [Case(**case) for case in stored["cases"]]
+        return Result(stored["history"], cases, stored["trained_on"])
 
     def _carry_out(self, run: Run, checkpoints: Path, progress: Progress) -> Result:
         preset = self.preset
         network = architecture(run.network, preset.input_size)
+        times = [time.perf_counter()]
 
         def log_odds(weights: Weights, dataset: Dataset) -> list[float]:
             scores = Scorer(weights, Hardware.best(), network).dataset_log_odds(dataset)
@@ -95,7 +100,12 @@ class Laboratory:
         def observe(weights: Weights) -> Record:
             tally = Tally.of(log_odds(weights, self.validation), self.validation.targets)
             metrics = tally.metrics(cut=0)
-            return {"validation_loss": metrics.loss, "validation_accuracy": metrics.accuracy}
+            times.append(time.perf_counter())
+            return {
+                "validation_loss": metrics.loss,
+                "validation_accuracy": metrics.accuracy,
+                "seconds": times[-1] - times[-2],
+            }
 
         plan = TrainingPlan(
             epochs=preset.epochs,
@@ -104,14 +114,15 @@ class Laboratory:
             optimizer=preset.optimizer,
             seed=self.seed,
             architecture=network,
+            compiled=preset.compiled,
         )
         sites = [Site(self._dataset(own), size) for own, size in run.sites(self.training.examples)]
         start = initial_weights.from_scratch(self.seed, network)
         federation = Federation(sites, plan, preset.rounds)
         weights, history = federation.run(start, checkpoints, observe, progress)
         answers = zip(self.test.examples, sigmoid(log_odds(weights, self.test)), strict=True)
-        cases = [Case(each.person, each.label == Label.PNEUMONIA, p) for each, p in answers]
-        return Result(history, cases)
+        cases = [Case(each.person, each.label == Finding.PNEUMONIA, p) for each, p in answers]
+        return Result(history, cases, survey().trains_on)
 
     def _dataset(self, examples: list[Example]) -> Dataset:
         return Dataset(examples, self.preset.input_size, self._out / "cache")

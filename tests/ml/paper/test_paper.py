@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import precision_recall_fscore_support
-from typer.testing import CliRunner
 
-from app.cli import cli
+from app.cli.reproduce import Experiment
 from ml.evaluation import intervals
 from ml.evaluation.intervals import Case, Estimate
-from ml.labels import Label
+from ml.labels import Finding, Label
 from ml.network import initial_weights
 from ml.paper import claims, design, report
 from ml.paper.architectures import ALEXNET, BN, GN, VGG, architecture
 from ml.paper.design import Preset, Run
-from ml.training import local_training
+from ml.paper.running import Laboratory, UnusableData
+from ml.progress import ignore_progress
 from ml.training.dataset import Example
 from tests.support import films
 
@@ -34,7 +34,7 @@ def test_every_weight_of_a_rival_starts_from_the_seed(name):
 
 
 def test_unlike_sites_share_no_patient_and_differ_in_class_mix():
-    labels = [Label.NORMAL] * 200 + [Label.PNEUMONIA] * 200
+    labels = [Finding.NORMAL] * 200 + [Finding.PNEUMONIA] * 200
     examples = [Example(Path(), str(i), label, f"p{i // 2}") for i, label in enumerate(labels)]
     sites = Run(GN, "unlike").sites(examples)
 
@@ -75,35 +75,49 @@ def test_a_claim_is_settled_only_by_its_whole_interval(low, high, verdict):
 
 
 @pytest.fixture
-def reproduce(tmp_path, monkeypatch):
-    monkeypatch.setitem(design.PRESETS, "quick", Preset(64, 1, 1, "adamw", 3e-4))
-    monkeypatch.setattr(intervals, "RESAMPLES", 20)
+def laboratory_of(tmp_path):
     films.write_hospital(tmp_path / "data/train", training=20, held_back=2, films_each=1)
     films.write_hospital(tmp_path / "data/test", training=4, held_back=0, films_each=1, first=900)
-    options = ["--out", str(tmp_path / "out")]
-    return lambda data="data": CliRunner().invoke(
-        cli, ["reproduce", str(tmp_path / data), *options]
-    )
+    preset = Preset(64, 1, 1, "adamw", 3e-4)
+    return lambda data="data": Laboratory(tmp_path / data, tmp_path / "out", preset, seed=0)
 
 
-def test_reproduce_writes_every_table_and_plot_and_trains_nothing_twice(
-    reproduce, tmp_path, monkeypatch
-):
-    results = Path(reproduce().stdout.strip())
-    written = results.read_text(encoding="utf-8")
-    monkeypatch.delattr(local_training, "train")
-
-    assert reproduce().exit_code == 0
-    assert results.read_text(encoding="utf-8") == written
-    assert all(f"| {run.name} |" in written for run in design.RUNS)
-    assert all(f"| {claim.text} |" in written for claim in claims.CLAIMS)
-    assert {plot.name for plot in results.parent.glob("*.png")} == {"batch-size.png", "curves.png"}
-    assert not list(results.parent.rglob("*.safetensors"))
+def written(laboratory, experiments, out, progress=ignore_progress):
+    results = {run: laboratory.result(run, progress) for run in design.runs_of(experiments)}
+    return report.write(out, laboratory, results).read_text(encoding="utf-8")
 
 
-def test_unusable_data_is_named_before_any_training(reproduce, tmp_path):
-    assert "holds both train and test" in str(reproduce("data/train").exception)
+def test_every_table_and_plot_is_written_and_nothing_trains_twice(laboratory_of, tmp_path):
+    first, heard = written(laboratory_of(), design.EXPERIMENTS, tmp_path), []
+
+    assert written(laboratory_of(), design.EXPERIMENTS, tmp_path, heard.append) == first
+    assert not heard
+    assert all(f"| {run.name} |" in first for run in design.runs_of(design.EXPERIMENTS))
+    assert all(f"| {claim.text} |" in first for claim in claims.CLAIMS)
+    assert "not run" not in first
+    assert {plot.name for plot in tmp_path.glob("*.png")} == {"batch-size.png", "curves.png"}
+    assert not list(tmp_path.rglob("*.safetensors"))
+
+
+def test_the_headline_pair_settles_only_its_own_claims(laboratory_of, tmp_path):
+    lines = written(laboratory_of(), ["headline"], tmp_path).splitlines()
+    [pair] = (line for line in lines if "leads central SE-ResNet-BN" in line)
+    [best] = (line for line in lines if "leads the best central" in line)
+
+    assert "not run" not in pair
+    assert "not run" in best
+    assert [plot.name for plot in tmp_path.glob("*.png")] == ["curves.png"]
+
+
+def test_the_command_offers_every_experiment():
+    assert list(Experiment) == list(design.EXPERIMENTS)
+    assert len(design.runs_of(Experiment)) == 17
+
+
+def test_unusable_data_is_named_before_any_training(laboratory_of, tmp_path):
+    with pytest.raises(UnusableData, match="holds both train and test"):
+        laboratory_of("data/train")
     (tmp_path / "data/test/NORMAL/cut.png").write_bytes(films.film()[:200])
 
-    assert "cut.png: The image is truncated" in str(reproduce().exception)
-    assert not (tmp_path / "out/runs").exists()
+    with pytest.raises(UnusableData, match=r"cut\.png: The image is truncated"):
+        laboratory_of().decode(ignore_progress)
