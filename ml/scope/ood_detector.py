@@ -1,11 +1,11 @@
-"""Whether an image is a frontal chest X-ray at all, and where it lies among such films.
+"""Whether an image is an upright frontal chest X-ray, of what age, and near which films.
 
-The features come from a frozen ImageNet ResNet-18, so a population's centre outlives model
-versions. They are whitened by the spread of real films, which makes a plain distance between two
-points their Mahalanobis distance. `scripts/fit_ood_detector.py` makes the shipped file.
+A film's point comes from a frozen ImageNet ResNet-18 and never changes, so a population's centre
+outlives model versions. Every check is a small function of that point, which
+`scripts/fit_ood_detector.py` fits and `scripts/measure_ood_detector.py` measures.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 import numpy as np
@@ -15,62 +15,89 @@ from ml.imaging.decoding import Pixels
 from ml.refusals import NotFrontalChest
 from ml.runtime import openvino
 from ml.runtime.graph import Arrays
-from ml.scope.populations import Point, Population
+from ml.scope.age_bands import AgeBand
+from ml.scope.point_maps import Perceptron, Spread, fields_of
+from ml.scope.populations import Point
 
 INPUT_SIZE = 128
-FRONTAL_RADIUS = 52.0
-"""Wider than a population's, so that a new hospital's films can still train and get covered."""
-DEFECT_RADIUS = 70.0
-"""Only this near to the turned or inverted films is that named as the cause."""
-DEFECT_MARGIN = 4.0
-"""How much nearer to the upright films a film must be. Upright ones have 9, and others under 2."""
-REFERENCE_AGES = {"children": (1, 5), "adults": (18, 120)}
+KINDS = ("upright", "sideways", "upside_down", "negative", "other")
+"""The classes of the `kind` perceptron, in order."""
+APPARENT_BANDS = (AgeBand.YOUNG_CHILD, AgeBand.OLDER_CHILD, AgeBand.ADULT)
+"""The classes of the `age` perceptron, in order. We have no infants to fit on."""
+
+LEAST_MARGIN = 4.0
+"""Log-odds of an upright chest. Well above even, since the other images in the fit were made up."""
+USUAL_DISTANCE = 35.0
+DOUBT_PER_DISTANCE = 0.25
+"""A classifier is unreliable far from what it has seen, so unusual images need better odds."""
+REACH = 56.0
+"""How far from its centre a population reaches. Half of all films lie within about 32."""
+YOUNG_CHILD_COSTS = (0.5, 1.5)
+"""Of taking an older child, and an adult, for a young child. The opposite mistake costs 1."""
+
 DEFECTS = {
-    "turned_left": "It looks sideways. Turn it upright and send it again.",
-    "turned_right": "It looks sideways. Turn it upright and send it again.",
+    "sideways": "It looks sideways. Turn it upright and send it again.",
     "upside_down": "It looks upside down. Turn it upright and send it again.",
     "negative": "It looks like a negative, with dark bones. Invert it and send it again.",
 }
+DEFECT_MARGIN = 6.0
+DEFECT_REACH = 90.0
+"""A defect is named only this surely and this near, since turning a photograph would not help."""
 
 
 class OodDetector:
-    """Out-of-distribution detection, by the distance to the films that it was fitted on."""
+    """Out-of-distribution detection, by a film's pixels alone."""
 
     def __init__(self, tensors: Arrays | None = None) -> None:
         tensors = tensors or shipped_tensors()
         self.point = openvino.scope_features(tensors, INPUT_SIZE)
         """Takes a film at `INPUT_SIZE`."""
-        self._centres = {name: tensors[f"centre.{name}"] for name in (*REFERENCE_AGES, *DEFECTS)}
+        self._kind = Perceptron(**fields_of("kind", tensors))
+        self._age = Perceptron(**fields_of("age", tensors))
+        self._spread = Spread(**fields_of("spread", tensors))
 
     def centre(self, films: Iterable[Pixels]) -> list[float]:
         """The mean point of films at `INPUT_SIZE`."""
-        return _rounded(np.mean(list(self.point.each(films)), axis=0))
+        mean = np.mean(list(self.point.each(films)), axis=0)
+        return [round(value, 2) for value in mean.tolist()]
 
     def check_frontal(self, point: Point) -> None:
         """Raises unless it is the point of an upright frontal chest X-ray."""
-        distances = {
-            name: float(np.linalg.norm(point - centre)) for name, centre in self._centres.items()
-        }
-        upright = min(distances[name] for name in REFERENCE_AGES)
-        defect = min(DEFECTS, key=lambda name: distances[name])
-        if distances[defect] <= min(upright, DEFECT_RADIUS):
-            raise NotFrontalChest(DEFECTS[defect])
-        if upright > min(distances[defect] - DEFECT_MARGIN, FRONTAL_RADIUS):
-            raise NotFrontalChest("It looks like another view, body part or kind of picture.")
+        if not self.frontal_margin(point) >= LEAST_MARGIN:
+            raise NotFrontalChest(self._cause(point))
+
+    def frontal_margin(self, point: Point) -> float:
+        """The log-odds of an upright frontal chest, less the doubt about an unusual image."""
+        unusual = max(self._spread.distance(point, self._spread.mean) - USUAL_DISTANCE, 0)
+        return _log_odds(self._kind.logits(point), "upright") - DOUBT_PER_DISTANCE * unusual
+
+    def apparent_age(self, point: Point) -> AgeBand:
+        """For a frontal chest X-ray whose record has no age. It is never `INFANT`."""
+        young, older, adult = self._age.logits(point)
+        if young > np.logaddexp(*(np.log(YOUNG_CHILD_COSTS) + np.array([older, adult]))):
+            return AgeBand.YOUNG_CHILD
+        return AgeBand.OLDER_CHILD if np.logaddexp(young, older) > adult else AgeBand.ADULT
+
+    def is_near(self, point: Point, centre: Sequence[float]) -> bool:
+        """Whether a film is within reach of the population with this mean point.
+
+        The usual differences between hospitals, ages and machines count for little here.
+        """
+        return self._spread.distance(point, np.asarray(centre, np.float32)) <= REACH
+
+    def _cause(self, point: Point) -> str:
+        if self._spread.distance(point, self._spread.mean) <= DEFECT_REACH:
+            logits = self._kind.logits(point)
+            for defect, cause in DEFECTS.items():
+                if _log_odds(logits, defect) >= DEFECT_MARGIN:
+                    return cause
+        return "It looks like another view, body part or kind of picture."
 
 
-def _rounded(centre: Point) -> list[float]:
-    return [round(value, 2) for value in centre.tolist()]
+def _log_odds(logits: np.ndarray, kind: str) -> float:
+    index = KINDS.index(kind)
+    return float(logits[index] - np.logaddexp.reduce(np.delete(logits, index)))
 
 
 def shipped_tensors() -> Arrays:
     return safetensors.numpy.load((files("ml") / "shipped/ood_detector.safetensors").read_bytes())
-
-
-def reference_populations() -> list[Population]:
-    """The public children and adults, as rivals to the populations that a version covers."""
-    tensors = shipped_tensors()
-    return [
-        Population(name, int(tensors[f"images.{name}"]), _rounded(tensors[f"centre.{name}"]), ages)
-        for name, ages in REFERENCE_AGES.items()
-    ]
