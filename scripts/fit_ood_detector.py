@@ -1,94 +1,53 @@
-"""Fit the shipped out-of-distribution detector on public films of children and of adults.
+"""Fit the scope check on public films from three hospitals.
 
-    python scripts/fit_ood_detector.py KERMANY NIH
+    python scripts/fit_ood_detector.py DATA CACHE [--without HOSPITAL --output FILE]
 
-Only training patients are used, which leaves the others for checking the result. Refitting moves
-every point, and so voids every stored scope.
+DATA holds `kermany-224`, `rsna-224` and `hannover-224`. Only training patients are used, which
+leaves the others for `measure_ood_detector.py`. CACHE keeps their points; empty it after changing
+how the images are drawn.
+
+The tensors that give a film's point are copied from the shipped file, and never change: stored
+versions keep their populations' centres as such points, and moving the points would void them all.
+They are the first three stages of timm's `resnet18.a1_in1k` with one input channel, in fp16, and
+`whitening`. That came from their quadrant means on the training patients of Kermany and of
+`nih-adult-224`: the mean of the two covariances, shrunk 5% toward a round one, with each
+eigenvector divided by the root of its eigenvalue.
 """
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-import timm
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+import safetensors.numpy
 
-import public_films
-from ml.imaging.decoding import decode, network_input
-from ml.network import weights
-from ml.network.initial_weights import IMAGENET_MODEL
-from ml.network.se_resnet import SEResNet18, standardise
-from ml.patients import Split
+from ml.runtime import openvino
 from ml.scope import ood_detector
-from ml.training import collection
-from ml.training.dataset import Example
+from scope_check import fitting, samples, sources
 
-SHRINKAGE = 0.05
-"""Toward a round spread, since there are few adult films for 1,024 dimensions."""
-SPOILERS: dict[str, Callable[[Tensor], Tensor]] = {
-    "turned_left": lambda films: films.rot90(1, (2, 3)),
-    "turned_right": lambda films: films.rot90(3, (2, 3)),
-    "upside_down": lambda films: films.rot90(2, (2, 3)),
-    "negative": lambda films: 1 - films,
-}
-
-
-class Features(nn.Module):
-    """ResNet-18's first three stages, pooled by quadrant so that the layout counts too."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        resnet = SEResNet18(norm_layer=nn.BatchNorm2d, se_layer=nn.Identity)
-        self.conv1, self.bn1, self.pool = resnet.conv1, resnet.bn1, resnet.pool
-        self.layer1, self.layer2, self.layer3 = resnet.layer1, resnet.layer2, resnet.layer3
-        self.eval().to(memory_format=torch.channels_last)
-
-    @torch.inference_mode()
-    def forward(self, images: Tensor) -> Tensor:
-        features = self.pool(self.bn1(self.conv1(standardise(images))).relu_())
-        features = self.layer3(self.layer2(self.layer1(features)))
-        return functional.adaptive_avg_pool2d(features, 2).flatten(1)
-
-
-def training_films(examples: list[Example]) -> Tensor:
-    chosen = (example.path for example in collection.of_split(examples, Split.TRAINING))
-    pixels = [network_input(decode(file.read_bytes()), ood_detector.INPUT_SIZE) for file in chosen]
-    return torch.from_numpy(np.stack(pixels))[:, None] / 255
+SHIPPED = Path(__file__).parents[1] / "ml" / "shipped" / "ood_detector.safetensors"
+FROZEN = ("conv1.", "bn1.", "layer", "whitening")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kermany", type=Path)
-    parser.add_argument("nih", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("cache", type=Path)
+    parser.add_argument("--without", choices=sources.HOSPITALS, help="to see how it does there")
+    parser.add_argument("--output", type=Path, default=SHIPPED)
     given = parser.parse_args()
-    children = training_films(collection.read(given.kermany))
-    adults = training_films(public_films.adults(given.nih))
+    if given.without and given.output == SHIPPED:
+        parser.error("--without needs an --output other than the shipped file")
 
-    extractor = Features()
-    imagenet = timm.create_model(IMAGENET_MODEL, pretrained=True, in_chans=1).state_dict()
-    # Rounded to fp16 before the fit, so that the fit describes the weights as they ship.
-    tensors = {name: imagenet[name].half() for name in extractor.state_dict()}
-    extractor.load_state_dict(tensors)
-
-    mixed = torch.cat([children[::20], adults[::3]])
-    groups = {"children": children, "adults": adults}
-    groups |= {name: spoil(mixed) for name, spoil in SPOILERS.items()}
-    features = {
-        name: torch.cat([extractor(batch) for batch in torch.split(films, 16)]).double()
-        for name, films in groups.items()
-    }
-    spread = (features["children"].T.cov() + features["adults"].T.cov()) / 2
-    spread = spread.lerp(spread.diag().mean() * torch.eye(len(spread)).double(), SHRINKAGE)
-    variances, axes = torch.linalg.eigh(spread)
-    tensors["whitening"] = (axes / variances.sqrt()).half()
-    for name, values in features.items():
-        tensors[f"centre.{name}"] = values.mean(dim=0).float() @ tensors["whitening"].float()
-        tensors[f"images.{name}"] = torch.tensor(len(values))
-    target = Path(__file__).parents[1] / "ml" / "shipped" / "ood_detector.safetensors"
-    target.write_bytes(weights.to_bytes(tensors))
+    shipped = ood_detector.shipped_tensors()
+    frozen = {name: tensor for name, tensor in shipped.items() if name.startswith(FROZEN)}
+    network = openvino.scope_features(frozen, ood_detector.INPUT_SIZE)
+    drawn = [
+        samples.draw(hospital, kind, films, network, given.cache)
+        for hospital, films in sources.read(given.data).items()
+        if hospital != given.without
+        for kind in ood_detector.KINDS
+    ]
+    fitted = fitting.fit(drawn, frozen["whitening"])
+    given.output.write_bytes(safetensors.numpy.save(frozen | fitted))
 
 
 if __name__ == "__main__":
