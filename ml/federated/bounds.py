@@ -25,7 +25,7 @@ class Share:
 def shares(examples: Sequence[int], norms: Sequence[float], bounded: bool = True) -> list[Share]:
     """For updates with these example counts and Euclidean norms.
 
-    More images mean more steps, and a walk gets further by the root of its steps. So norms are
+    More images mean more steps, and an update's norm grows with their square root. So norms are
     compared after dividing by the root of the bounded count.
 
     >>> [share.weight for share in shares([100, 100, 10_000], [1, 1, 1])]

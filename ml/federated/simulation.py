@@ -20,7 +20,7 @@ from ml.progress import Progress, ignore_progress
 from ml.training import local_training
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
-from ml.training.local_training import Trainer, TrainingPlan
+from ml.training.local_training import TrainingPlan
 
 Record = dict[str, Any]
 """What is kept of one round, as JSON."""
@@ -53,32 +53,29 @@ class Federation:
         """
         checkpoint = checkpoints / f"{self._fingerprint(start)}.safetensors"
         weights, history = _load(checkpoint) if checkpoint.exists() else (start, [])
-        plans = [replace(self.plan, batch_size=site.batch_size) for site in self.sites]
-        trainers = [
-            Trainer(start, site.dataset, plan, Hardware.best())
-            for site, plan in zip(self.sites, plans, strict=True)
-        ]
         for position in range(len(history) + 1, self.rounds + 1):
-            weights, loss = self._train(trainers, weights, position, progress)
+            weights, loss = self._train(weights, position, progress)
             history.append({"training_loss": loss, **observe(weights)})
             tensors = {name: tensor.contiguous() for name, tensor in weights.items()}
             notes = {"history": json.dumps(history)}
             write_atomically(checkpoint, safetensors.torch.save(tensors, notes))
         return weights, history
 
-    def _train(
-        self, trainers: list[Trainer], base: Weights, position: int, progress: Progress
-    ) -> tuple[Weights, float]:
+    def _train(self, base: Weights, position: int, progress: Progress) -> tuple[Weights, float]:
         updates: list[local_training.Update] = []
 
         def report(share: float) -> None:
             progress((position - 1 + (len(updates) + share) / len(self.sites)) / self.rounds)
 
-        schedule = local_training.round_schedule(position, self.rounds)
-        for number, trainer in enumerate(trainers, start=1):
-            seed = fedavg.training_seed(self.plan.seed, position, number)
-            torch.manual_seed(seed)  # For dropout, in the networks that have it.
-            updates.append(trainer.train(base, seed, schedule, report))
+        for number, site in enumerate(self.sites, start=1):
+            plan = replace(
+                self.plan,
+                batch_size=site.batch_size,
+                seed=fedavg.training_seed(self.plan.seed, position, number),
+                schedule=local_training.round_schedule(position, self.rounds),
+            )
+            torch.manual_seed(plan.seed)  # For dropout, in the networks that have it.
+            updates.append(local_training.train(base, site.dataset, plan, Hardware.best(), report))
         examples = sum(update.examples for update in updates)
         loss = sum(update.loss * update.examples for update in updates) / examples
         step = aggregation.mean((update.delta, update.examples) for update in updates)

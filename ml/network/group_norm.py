@@ -1,7 +1,7 @@
-"""GroupNorm with faster passes, which sum by channel first and by group afterwards.
+"""GroupNorm with faster passes for narrow groups on the CPU.
 
 PyTorch's channels-last kernels vectorise within a group, which our first stages' groups of 4 and 8
-channels cannot fill. They would take a quarter of each training step on a CPU.
+channels cannot fill. They would take a quarter of each training step.
 """
 
 from typing import Any
@@ -14,23 +14,12 @@ _VECTOR_WIDTH = 16
 
 class GroupNorm(nn.GroupNorm):
     def forward(self, features: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():
-            return fusable(features, self.weight, self.bias, self.num_groups, self.eps)
         is_narrow = self.num_channels // self.num_groups < _VECTOR_WIDTH
         is_slow = features.is_cpu and features.is_contiguous(memory_format=torch.channels_last)
         if is_narrow and is_slow and features.requires_grad:
             parts = features, self.weight, self.bias, self.num_groups, self.eps
             return _ByChannel.apply(*parts)  # type: ignore[no-any-return]
         return super().forward(features)
-
-
-def fusable(x: Tensor, weight: Tensor, bias: Tensor, groups: int, eps: float) -> Tensor:
-    """In plain operations for the compiler, which keep the input's layout and precision."""
-    exact = x.float()
-    mean = _group_mean(exact.mean(dim=(2, 3)), groups)
-    variance = _group_mean(exact.square().mean(dim=(2, 3)), groups) - mean**2
-    scale = (variance.clamp_min(0) + eps).rsqrt() * weight
-    return (exact * scale[..., None, None] + (bias - mean * scale)[..., None, None]).to(x.dtype)
 
 
 class _ByChannel(torch.autograd.Function):

@@ -19,11 +19,10 @@ class Preset:
     epochs: int
     optimizer: Literal["sgd", "adamw"]
     learning_rate: float
-    compiled: bool = False
 
 
 PRESETS = {
-    "paper": Preset(224, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01, compiled=True),
+    "paper": Preset(224, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01),
     # About the smallest input that AlexNet can take.
     # AdamW, since so few passes of SGD would compare networks that have hardly begun to learn.
     "quick": Preset(64, rounds=4, epochs=1, optimizer="adamw", learning_rate=3e-4),

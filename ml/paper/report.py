@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ml.evaluation import intervals
-from ml.evaluation.intervals import Estimate, Figures
+from ml.evaluation.intervals import Figures
+from ml.evaluation.rates import Estimate
 from ml.labels import Label
 from ml.paper import claims, plots
 from ml.paper.claims import Contestant, Measure
@@ -86,7 +87,9 @@ def _claims(papers: Measure, ours: Measure) -> str:
             rows.append([claim.text, claim.paper, "", "", "not run"])
             continue
         cells = [_interval(figure, "+") for figure in (as_in_paper, as_in_product)]
-        rows.append([claim.text, claim.paper, *cells, verdict(Estimate.of(as_in_paper))])
+        rows.append(
+            [claim.text, claim.paper, *cells, verdict(intervals.percentile_interval(as_in_paper))]
+        )
     return _table(["claim", "paper", "normal positive", "pneumonia positive", "held?"], rows)
 
 
@@ -127,7 +130,7 @@ def _percent(share: float, sign: str = "") -> str:
 
 def _interval(figure: np.ndarray, sign: str = "") -> str:
     value = _percent(figure[0], sign)
-    if len(figure) > 1 and (estimate := Estimate.of(figure)):
+    if len(figure) > 1 and (estimate := intervals.percentile_interval(figure)):
         return f"{value} ({_percent(estimate.low, sign)} to {_percent(estimate.high, sign)})"
     return value
 

@@ -114,7 +114,6 @@ class Laboratory:
             optimizer=preset.optimizer,
             seed=self.seed,
             architecture=network,
-            compiled=preset.compiled,
         )
         sites = [Site(self._dataset(own), size) for own, size in run.sites(self.training.examples)]
         start = initial_weights.from_scratch(self.seed, network)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ml.files import write_atomically
-from ml.imaging.decoding import Pixels, decode, network_input
+from ml.imaging.decoding import Pixels
+from ml.imaging.film_cache import FilmCache
 from ml.labels import Finding
 from ml.progress import Progress, ignore_progress
 
@@ -42,7 +42,7 @@ class Dataset:
     def __init__(self, examples: Sequence[Example], size: int, cache: Path) -> None:
         # Ordered by content, so that a seeded run does not depend on the order of import.
         self.examples = sorted(examples, key=lambda example: example.digest)
-        self._cache = cache / str(size)
+        self._cache = FilmCache(cache)
         self.size = size
         self.targets = torch.tensor([example.label.target for example in self.examples])
 
@@ -77,19 +77,9 @@ class Dataset:
             yield np.frombuffer(self.pixels(example), np.uint8).reshape(self.size, self.size)
 
     def pixels(self, example: Example) -> bytes:
-        cached = self._cache / example.digest[:2] / example.digest
-        if not cached.exists():
-            write_atomically(
-                cached, network_input(decode(example.path.read_bytes()), self.size).tobytes()
-            )
-        return cached.read_bytes()
+        return self._cache.pixels(example.path, example.digest, self.size).tobytes()
 
 
 def batch_of(pixels: Pixels) -> Tensor:
     """One film, in the form of `Dataset.images`."""
     return torch.from_numpy(pixels)[None, None] / 255
-
-
-def forget_cached(cache: Path, digest: str) -> None:
-    for copy in cache.glob(f"*/{digest[:2]}/{digest}"):
-        copy.unlink()

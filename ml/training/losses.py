@@ -15,8 +15,11 @@ class Objective:
     """Label smoothing (Szegedy et al., 2016)."""
     boxes: float = 0.0
     """Draws the class activation map to the radiologists' boxes, in films that have any."""
-    consistency: float = 0.0
-    """Shows each film twice, changed differently, and asks for the same log-odds."""
+    other_findings: float = 0.0
+    """The chance of pneumonia that a film with another finding is trained towards.
+
+    At zero, the network learns to pass faint pneumonias along with the opacities they resemble.
+    """
 
 
 def balancing_weights(targets: Tensor) -> Tensor:
@@ -39,12 +42,3 @@ def box_loss(log_odds: Tensor, cover: Tensor) -> Tensor:
     wanted = functional.normalize(cover.flatten(1), p=1)
     found = log_odds.flatten(1).log_softmax(dim=1)
     return (torch.xlogy(wanted, wanted) - wanted * found).sum(dim=1)
-
-
-def disagreement(log_odds: Tensor) -> Tensor:
-    """Between a batch's halves, which show the same films.
-
-    In log-odds, since probabilities near 0 or 1 hide a shift that moves a film across a threshold.
-    """
-    other_view = log_odds.roll(len(log_odds) // 2)
-    return functional.smooth_l1_loss(log_odds, other_view, reduction="none")

@@ -31,10 +31,6 @@ class TrainingPlan:
     architecture: Architecture = SEResNet18
     augmentation: Augmentation = field(default_factory=Augmentation)
     objective: Objective = field(default_factory=Objective)
-    weight_decay: float = 0.01
-    """AdamW's. SGD has none."""
-    compiled: bool = False
-    """Whether a GPU compiles the network first. That needs a C compiler, and pays in long runs."""
 
 
 def round_schedule(position: int, rounds: int) -> tuple[float, float]:

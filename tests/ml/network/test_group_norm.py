@@ -2,7 +2,6 @@ import pytest
 import torch
 from torch.nn import functional
 
-from ml.network.group_norm import fusable
 from ml.network.se_resnet import group_norm
 
 
@@ -25,12 +24,3 @@ def test_the_values_and_gradients_are_pytorchs(dtype, tolerance, images, channel
     gradients = torch.autograd.grad(y, inputs, dy), torch.autograd.grad(exact, inputs, dy.double())
     for ours, theirs in [(y, exact), *zip(*gradients, strict=True)]:
         assert (ours - theirs).float().norm() < tolerance * theirs.float().norm()
-
-
-def test_the_form_for_the_compiler_is_the_same_norm():
-    generator = torch.Generator().manual_seed(0)
-    x = torch.randn(3, 64, 9, 7, generator=generator) + 1
-    weight, bias = torch.randn(2, 64, generator=generator)
-
-    expected = functional.group_norm(x, 16, weight, bias)
-    torch.testing.assert_close(fusable(x, weight, bias, 16, 1e-5), expected)

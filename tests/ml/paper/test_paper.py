@@ -7,7 +7,8 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from app.cli.reproduce import Experiment
 from ml.evaluation import intervals
-from ml.evaluation.intervals import Case, Estimate
+from ml.evaluation.intervals import Case
+from ml.evaluation.rates import Estimate
 from ml.labels import Finding, Label
 from ml.network import initial_weights
 from ml.paper import claims, design, report

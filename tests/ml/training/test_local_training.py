@@ -100,7 +100,7 @@ def test_every_extra_resumes_to_the_same_bits_too(start, examples, dataset_of, t
         PLAN,
         epochs=2,
         augmentation=Augmentation(shrunk=0.5, warp=0.03, tone=0.5, softened=0.5, covered=0.5),
-        objective=losses.Objective(smoothing=0.05, boxes=0.5, consistency=0.1),
+        objective=losses.Objective(smoothing=0.05, boxes=0.5, other_findings=0.25),
     )
     boxed = replace(examples[1], boxes=((0.2, 0.2, 0.6, 0.7),))
     arguments = start, dataset_of([examples[0], boxed, examples[2]]), plan, CPU
@@ -228,15 +228,3 @@ def test_a_training_crop_has_as_many_cells_as_the_film_that_is_served(size):
     assert crop.shape[-1] <= size
     cells = [network.class_activation(each.to("meta")).shape for each in (crop, film)]
     assert cells[0] == cells[1]
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
-def test_a_trainers_second_round_is_a_new_trainers_first(start, examples, dataset_of, optimizer):
-    plan, dataset = replace(PLAN, optimizer=optimizer, proximal=0.1), dataset_of(examples[:8])
-    trainer = local_training.Trainer(start, dataset, plan, CPU)
-    first = trainer.train(start, seed=1, schedule=(0, 0.5))
-    moved = {name: start[name] + first.delta[name] for name in start}
-
-    second = trainer.train(moved, seed=2, schedule=(0.5, 1))
-    fresh = local_training.train(moved, dataset, replace(plan, seed=2, schedule=(0.5, 1)), CPU)
-    torch.testing.assert_close(second.delta, fresh.delta, rtol=0, atol=0)

@@ -13,10 +13,10 @@ def test_boxes_move_with_the_film():
     film[..., 112:168, 28:98] = 1
     boxes = torch.tensor([[28 / 224, 0.5, 98 / 224, 0.75], [0, 0, 0, 0]]).expand(40, 2, 4)
     plain = {"local_contrast": (0, 0), "sharpness": (0, 0), "noise": 0}
-    only_framing = Augmentation(full_size=True, warp=0.04, **plain)
+    only_framing = Augmentation(warp=0.04, **plain)
     crops, grid = augment(film, only_framing, torch.Generator().manual_seed(0))
 
-    bright = functional.avg_pool2d(crops[:, 0], 32)
+    bright = functional.adaptive_avg_pool2d(crops[:, 0], 7)
     assert (losses.box_cover(boxes, grid, cells=7) - bright).abs().max() < 0.15
     assert bright.std(dim=0).max() > 0.3
 
@@ -37,9 +37,3 @@ def test_a_film_with_no_box_teaches_the_map_nothing():
 
     assert loss.item() == 0
     assert not torch.autograd.grad(loss, log_odds)[0].any()
-
-
-def test_disagreement_pairs_each_film_with_its_other_view():
-    first_views, second_views = [9.0, -4.0, 1.0], [9.0, -1.0, 1.0]
-
-    assert losses.disagreement(torch.tensor(first_views + second_views)).tolist() == [0, 2.5, 0] * 2
