@@ -7,17 +7,21 @@ import math
 from enum import StrEnum
 
 from ml.evaluation.metrics import Metrics
+from ml.scope.age_bands import AgeBand
 
+MIN_CASES = 30
+"""Of each class over all the hospitals, to fit an age band's threshold."""
 MIN_SITE_CASES = 10
-"""Of each class, for one hospital's figures to say anything."""
+"""Of each class, for one hospital's or one age band's figures to say anything."""
+MIN_TRAINING_IMAGES = 200
+"""To replace a version. With fewer, a better score is likelier luck than learning."""
 MIN_AUC = 0.9
 MIN_SENSITIVITY = 0.85
 MIN_SPECIFICITY = 0.8
-THRESHOLD_NOISE = 0.01
-"""In balanced accuracy. Fitting each version's threshold afresh moves a few labels by itself."""
-CLEAR_LOSS = 0.02
 CLEAR_STANDARD_ERRORS = 1.645
-"""A loss at one hospital is clear if it is past both: too large to ignore, and to be chance."""
+"""A loss at one hospital must also be past this, or it could be chance."""
+INTOLERABLE_LOSS = 0.1
+"""In sensitivity. So large a fall counts even where the cases are too few to rule out chance."""
 
 
 class Metric(StrEnum):
@@ -40,6 +44,19 @@ class Metric(StrEnum):
         }[self]
 
 
+NON_INFERIORITY_MARGINS = (
+    (Metric.SENSITIVITY, 0.02),
+    (Metric.AUC, 0.01),
+    (Metric.SPECIFICITY, 0.05),
+)
+"""How far a new version may fall behind the one that it replaces."""
+
+
+def target_sensitivity(band: AgeBand) -> float:
+    """Adults have many other opacities, so a higher target would flag too many of their films."""
+    return 0.95 if band in (AgeBand.INFANT, AgeBand.YOUNG_CHILD) else 0.9
+
+
 def too_few(purpose: str, cases: tuple[int, int], needed: int) -> str | None:
     if min(cases) >= needed:
         return None
@@ -58,11 +75,10 @@ def below_floor(metrics: Metrics) -> str | None:
     return None
 
 
-def any_loss(candidate: Metrics, served: Metrics) -> str | None:
-    """Both figures count: a version can rank films better, and still give more wrong labels."""
-    for metric, slack in ((Metric.AUC, 0), (Metric.BALANCED_ACCURACY, THRESHOLD_NOISE)):
-        if metric.of(candidate) < metric.of(served) - slack:
-            return _fell(metric, candidate, served, "below")
+def inferiority(candidate: Metrics, served: Metrics) -> str | None:
+    for metric, margin in NON_INFERIORITY_MARGINS:
+        if _loss(metric, candidate, served) > margin:
+            return _fell(metric, candidate, served, f"more than {margin} below")
     return None
 
 
@@ -70,14 +86,18 @@ def clear_loss(candidate: Metrics, served: Metrics) -> str | None:
     """For one hospital, whose few cases make any figure swing a little from version to version."""
     if min(candidate.cases) < MIN_SITE_CASES:
         return None
-    for metric, variance in (
-        (Metric.AUC, _auc_variance),
-        (Metric.BALANCED_ACCURACY, _balanced_accuracy_variance),
-    ):
-        chance = CLEAR_STANDARD_ERRORS * math.sqrt(variance(candidate) + variance(served))
-        if metric.of(served) - metric.of(candidate) > max(CLEAR_LOSS, chance):
+    for metric, margin in NON_INFERIORITY_MARGINS:
+        spread = math.sqrt(_variance(metric, candidate) + _variance(metric, served))
+        tolerated = max(margin, CLEAR_STANDARD_ERRORS * spread)
+        if metric is Metric.SENSITIVITY:
+            tolerated = min(tolerated, INTOLERABLE_LOSS)
+        if _loss(metric, candidate, served) > tolerated:
             return _fell(metric, candidate, served, "clearly below")
     return None
+
+
+def _loss(metric: Metric, candidate: Metrics, served: Metrics) -> float:
+    return round(metric.of(served) - metric.of(candidate), 9)
 
 
 def _fell(metric: Metric, candidate: Metrics, served: Metrics, how: str) -> str:
@@ -94,6 +114,8 @@ def _auc_variance(metrics: Metrics) -> float:
     return max(spread, 0) / (normal * pneumonia)
 
 
-def _balanced_accuracy_variance(metrics: Metrics) -> float:
-    rates = Metric.SPECIFICITY.of(metrics), Metric.SENSITIVITY.of(metrics)
-    return sum(rate * (1 - rate) / n for rate, n in zip(rates, metrics.cases, strict=True)) / 4
+def _variance(metric: Metric, metrics: Metrics) -> float:
+    if metric is Metric.AUC:
+        return _auc_variance(metrics)
+    rate, (normal, pneumonia) = metric.of(metrics), metrics.cases
+    return rate * (1 - rate) / (pneumonia if metric is Metric.SENSITIVITY else normal)

@@ -1,10 +1,13 @@
 """How well a model tells the classes apart, from counts that sites can add up."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ml.labels import Finding
 
 BIN_EDGES = np.arange(-48, 49) / 4
 """Log-odds of pneumonia from -12 to 12, where the ends take in whatever lies beyond."""
@@ -22,7 +25,10 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Metrics:
-    """Pneumonia is the positive class. A ratio with nothing to count is None."""
+    """Pneumonia against normal films; other findings are counted apart, but for the loss.
+
+    A ratio with nothing to count is None.
+    """
 
     normal_cases: int
     pneumonia_cases: int
@@ -34,10 +40,51 @@ class Metrics:
     auc: float | None
     loss: float | None
     confusion: Confusion
+    other_findings: int = 0
+    other_flagged: int = 0
+
+    @classmethod
+    def of(
+        cls, counts: Confusion, auc: float | None, loss_sum: float, others: int, others_flagged: int
+    ) -> "Metrics":
+        found, false_alarms, missed, cleared = astuple(counts)
+        normal, pneumonia = false_alarms + cleared, found + missed
+        return cls(
+            normal_cases=normal,
+            pneumonia_cases=pneumonia,
+            accuracy=_ratio(found + cleared, normal + pneumonia),
+            precision=_ratio(found, found + false_alarms),
+            recall=_ratio(found, pneumonia),
+            specificity=_ratio(cleared, normal),
+            f1=_ratio(2 * found, 2 * found + false_alarms + missed),
+            auc=auc,
+            loss=_ratio(loss_sum, normal + pneumonia + others),
+            confusion=counts,
+            other_findings=others,
+            other_flagged=others_flagged,
+        )
+
+    @classmethod
+    def pooled(cls, groups: Sequence["Metrics"]) -> "Metrics":
+        """Of groups with thresholds of their own. The AUC ranks films only within their group."""
+        counts = np.sum([astuple(each.confusion) for each in groups], axis=0).tolist()
+        pairs = [math.prod(each.cases) for each in groups]
+        ranked = sum(count * (each.auc or 0) for count, each in zip(pairs, groups, strict=True))
+        return cls.of(
+            Confusion(*counts),
+            _ratio(ranked, sum(pairs)),
+            sum((each.loss or 0) * each.images for each in groups),
+            sum(each.other_findings for each in groups),
+            sum(each.other_flagged for each in groups),
+        )
 
     @property
     def cases(self) -> tuple[int, int]:
         return self.normal_cases, self.pneumonia_cases
+
+    @property
+    def images(self) -> int:
+        return sum(self.cases) + self.other_findings
 
 
 @dataclass(frozen=True)
@@ -48,16 +95,24 @@ class Tally:
     """How many normal images scored in each bin."""
     pneumonia: list[int]
     loss_sum: float
+    other: list[int] = field(default_factory=lambda: [0] * BINS)
+    """Abnormal films that are not pneumonia."""
 
     @classmethod
-    def of(cls, log_odds: ArrayLike, targets: ArrayLike) -> "Tally":
+    def of(cls, log_odds: ArrayLike, targets: ArrayLike, is_other: ArrayLike = False) -> "Tally":
         scores, sick = np.asarray(log_odds, np.float64), np.asarray(targets, bool)
-        bins = np.digitize(scores, BIN_EDGES)
+        bins, other = np.digitize(scores, BIN_EDGES), np.asarray(is_other, bool) & ~sick
         return cls(
-            normal=np.bincount(bins[~sick], minlength=BINS).tolist(),
+            normal=np.bincount(bins[~sick & ~other], minlength=BINS).tolist(),
             pneumonia=np.bincount(bins[sick], minlength=BINS).tolist(),
             loss_sum=float(np.logaddexp(0, np.where(sick, -scores, scores)).sum()),
+            other=np.bincount(bins[other], minlength=BINS).tolist(),
         )
+
+    @classmethod
+    def by_finding(cls, log_odds: ArrayLike, findings: Sequence[Finding]) -> "Tally":
+        is_other = [each == Finding.OTHER_FINDING for each in findings]
+        return cls.of(log_odds, [each.target for each in findings], is_other)
 
     @classmethod
     def total(cls, tallies: Iterable["Tally"]) -> "Tally":
@@ -66,7 +121,12 @@ class Tally:
             normal=np.sum([part.normal for part in parts], axis=0).tolist(),
             pneumonia=np.sum([part.pneumonia for part in parts], axis=0).tolist(),
             loss_sum=sum(part.loss_sum for part in parts),
+            other=np.sum([part.other for part in parts], axis=0).tolist(),
         )
+
+    @property
+    def images(self) -> int:
+        return sum(self.cases) + sum(self.other)
 
     @property
     def cases(self) -> tuple[int, int]:
@@ -77,18 +137,12 @@ class Tally:
         first_flagged = int(np.digitize(cut, BIN_EDGES))
         normal, pneumonia = self.cases
         false_alarms, missed = sum(self.normal[first_flagged:]), sum(self.pneumonia[:first_flagged])
-        found, cleared = pneumonia - missed, normal - false_alarms
-        return Metrics(
-            normal_cases=normal,
-            pneumonia_cases=pneumonia,
-            accuracy=_ratio(found + cleared, normal + pneumonia),
-            precision=_ratio(found, found + false_alarms),
-            recall=_ratio(found, pneumonia),
-            specificity=_ratio(cleared, normal),
-            f1=_ratio(2 * found, 2 * found + false_alarms + missed),
-            auc=_ratio(self._pairs_in_order(), normal * pneumonia),
-            loss=_ratio(self.loss_sum, normal + pneumonia),
-            confusion=Confusion(found, false_alarms, missed, cleared),
+        return Metrics.of(
+            Confusion(pneumonia - missed, false_alarms, missed, normal - false_alarms),
+            _ratio(self._pairs_in_order(), normal * pneumonia),
+            self.loss_sum,
+            sum(self.other),
+            sum(self.other[first_flagged:]),
         )
 
     def _pairs_in_order(self) -> float:
@@ -99,6 +153,12 @@ class Tally:
 
 def sigmoid(log_odds: ArrayLike) -> np.ndarray:
     return np.asarray(np.exp(-np.logaddexp(0, -np.asarray(log_odds, np.float64))))
+
+
+def logit(probability: ArrayLike) -> np.ndarray:
+    """Finite even for a probability that has been rounded to 0 or 1."""
+    within = np.clip(np.asarray(probability, np.float64), 1e-15, 1 - 1e-15)
+    return np.asarray(np.log(within) - np.log1p(-within))
 
 
 def _ratio(part: float, whole: int) -> float | None:

@@ -13,7 +13,6 @@ MAX_FILE_BYTES = 100_000_000
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 64
 USUAL_SIDE = 224
-MAX_AGE = 130
 FILE_TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1_000_000} MB."
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 TOO_MANY_PIXELS = f"The image has more than {MAX_PIXELS // 1_000_000} megapixels."

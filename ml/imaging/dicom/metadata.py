@@ -1,15 +1,11 @@
 """What the tags say of the exposure and the patient."""
 
-import re
 from datetime import date
 
 from pydicom import Dataset
 
-from ml.imaging.film import MAX_AGE, DicomMetadata
-from ml.patients import is_placeholder, with_plain_spaces
-
-PER_YEAR = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1, "": 1}
-
+from ml.imaging.film import DicomMetadata
+from ml.patients import MAX_AGE, age_in_years, is_placeholder, with_plain_spaces
 
 _MACHINE = ("Manufacturer", "ManufacturerModelName", "StationName", "DeviceSerialNumber")
 _LONGEST_TEXT = 64
@@ -45,8 +41,8 @@ def _names(dataset: Dataset) -> tuple[str, ...]:
 
 def _age_years(dataset: Dataset) -> float | None:
     """Patient's Age (0010,1010), where a bare number means years; else from the two dates."""
-    if stated := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", _text(dataset, "PatientAge").upper()):
-        return int(stated[1]) / PER_YEAR[stated[2]]
+    if (stated := age_in_years(_text(dataset, "PatientAge"))) is not None:
+        return stated
     born, taken = _date(dataset, "PatientBirthDate"), _date(dataset, "StudyDate")
     if born is None or taken is None:
         return None

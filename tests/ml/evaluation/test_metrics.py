@@ -1,4 +1,4 @@
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -38,7 +38,7 @@ def test_the_sum_of_sites_tallies_is_the_pooled_tally(cases, cut):
         return Tally.of([score for score, _ in part], [sick for _, sick in part])
 
     summed, pooled = Tally.total([tally(cases[:cut]), tally(cases[cut:])]), tally(cases)
-    assert astuple(summed)[:-1] == astuple(pooled)[:-1]
+    assert replace(summed, loss_sum=0) == replace(pooled, loss_sum=0)
     assert summed.loss_sum == pytest.approx(pooled.loss_sum)
 
 

@@ -1,0 +1,50 @@
+"""What has been worked out from stored films, kept on disk so that each is decoded once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ml.files import write_part
+from ml.imaging.decoding import Pixels, decode, network_input, read_file
+
+
+@dataclass(frozen=True)
+class FilmCache:
+    """Entries are not synced to the disk, so one of the wrong length is made again."""
+
+    folder: Path
+
+    def pixels(self, file: Path, digest: str, size: int) -> Pixels:
+        """The network's input. Raises `RefusedImage` if the file is missing or damaged."""
+
+        def make() -> bytes:
+            return network_input(decode(read_file(file)), size).tobytes()
+
+        content = self.entry(str(size), file, digest, size * size, make)
+        return np.frombuffer(content, np.uint8).reshape(size, size)
+
+    def entry(
+        self, kind: str, file: Path, digest: str, length: int, make: Callable[[], bytes]
+    ) -> bytes:
+        if (content := self.held(kind, digest, length)) is None:
+            content, path = make(), self._path(kind, digest)
+            Path(write_part(path.parent, content)).replace(path)
+            if not file.exists():  # It was deleted meanwhile, and must leave no copy behind.
+                path.unlink(missing_ok=True)
+        return content
+
+    def held(self, kind: str, digest: str, length: int) -> bytes | None:
+        try:
+            content = self._path(kind, digest).read_bytes()
+        except FileNotFoundError:
+            return None
+        return content if len(content) == length else None
+
+    def forget(self, digest: str) -> None:
+        for entry in self.folder.glob(f"*/{digest[:2]}/{digest}"):
+            entry.unlink(missing_ok=True)
+
+    def _path(self, kind: str, digest: str) -> Path:
+        return self.folder / kind / digest[:2] / digest
