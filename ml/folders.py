@@ -3,9 +3,9 @@
 import os
 from pathlib import Path, PurePath, PurePosixPath
 
-from ml.labels import Label
+from ml.labels import Finding
 
-_CLASSES = {label.value for label in Label}
+_CLASSES = {finding.value for finding in Finding}
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
 
 
@@ -39,13 +39,13 @@ def is_litter(path: PurePath) -> bool:
     return path.name.startswith((".", "~$")) or any(part.lower() in _LITTER for part in path.parts)
 
 
-def label_of(path: PurePath) -> Label | None:
+def label_of(path: PurePath) -> Finding | None:
     """The class that the file's own folder is named after, in any letter case.
 
     Folders further up do not count: `pneumonia/healthy` names a project, and then a class.
     """
     folder = path.parent.name.lower()
-    return Label(folder) if folder in _CLASSES else None
+    return Finding(folder) if folder in _CLASSES else None
 
 
 def is_held_out(path: PurePath) -> bool:

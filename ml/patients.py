@@ -14,6 +14,9 @@ MIN_PATIENTS = 10
 HELD_BACK_PERCENT = 20
 """Half of these patients calibrate a version, and the other half judge it."""
 
+MAX_AGE = 130
+
+_PER_YEAR = {"d": 365, "w": 52, "m": 12, "y": 1}
 _PLACEHOLDERS = {
     *("", "na", "nan", "noid", "none", "null", "unknown", "removed"),
     *("anon", "anonymous", "anonymized", "anonymised"),
@@ -40,7 +43,8 @@ def patient_from_file_name(name: str) -> str | None:
     'im-0115'
     """
     match = _NAMED_PATIENT.match(name.casefold()) or _KERMANY_PATIENT.match(name.casefold())
-    return match[match.lastindex or 0] if match else None
+    patient = match[match.lastindex or 0] if match else ""
+    return None if is_placeholder(patient) else patient
 
 
 def patient_key(identifier: str) -> str:
@@ -61,6 +65,19 @@ def with_plain_spaces(text: str) -> str:
 def is_placeholder(identifier: str) -> bool:
     """What anonymisers and spreadsheets put where there is no id."""
     return re.sub(r"[\W_]", "", identifier.casefold()) in _PLACEHOLDERS
+
+
+def age_in_years(text: str) -> float | None:
+    """As DICOM or a table writes it. A bare number means years, and an impossible age is none.
+
+    >>> age_in_years("018M"), age_in_years("2,5 years"), age_in_years("412")
+    (1.5, 2.5, None)
+    """
+    written = re.fullmatch(r"(\d{1,4}(?:[.,]\d+)?) ?(?:([dwmy])[a-z]*\.?)?", text.strip().lower())
+    if written is None:
+        return None
+    years = float(written[1].replace(",", ".")) / _PER_YEAR[written[2] or "y"]
+    return years if years <= MAX_AGE else None
 
 
 def split_of(patient: str | None) -> Split:

@@ -46,5 +46,5 @@ class PopulationNotValidated(OutOfScope):
     def __init__(self, cause: str) -> None:
         super().__init__(
             f"Population not validated. {cause} To get such patients covered, "
-            "label their films and have an admin start training."
+            "label their films and have an admin validate the model on them."
         )

@@ -8,6 +8,7 @@ from app.hub import tasks as hub
 from app.jobs import running
 from app.jobs.queue import celery_app, task_name
 from app.jobs.tables import JobKind
+from app.operations import validating
 from app.site import adoption
 from app.site import tasks as site
 
@@ -18,6 +19,7 @@ WORK: dict[JobKind, running.Work] = {
     JobKind.TRAIN: site.train,
     JobKind.AGGREGATE: hub.aggregate,
     JobKind.VALIDATE: site.validate,
+    JobKind.MEASURE: validating.measure,
     JobKind.TRY: adoption.validate_locally,
 }
 

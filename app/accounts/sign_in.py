@@ -1,6 +1,5 @@
 """Checking passwords, at a limited rate, and the browser sessions that follow."""
 
-import functools
 import hmac
 import math
 from datetime import timedelta
@@ -46,7 +45,9 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
         session.add(SignInAttempt(name_hash=name_hash, address=address))
         user = users.by_name(session, name)
 
-    matches = users.passwords.verify(password, user.password_hash if user else _decoy_hash())
+    matches = users.passwords.verify(
+        password, user.password_hash if user else node.service(_decoy_hash)
+    )
     if user is None or user.disabled or not matches:
         with node.transaction("nobody") as session:
             # Only a known name: people sometimes type their password into that field.
@@ -58,8 +59,7 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
     return user
 
 
-@functools.cache
-def _decoy_hash() -> str:
+def _decoy_hash(_node: Node) -> str:
     """Makes an unknown name take as long to refuse as a known one."""
     return users.passwords.hash(new_secret())
 

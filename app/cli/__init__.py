@@ -16,6 +16,7 @@ from app.cli import (
     reproduce,
     serving,
     training,
+    validation,
 )
 
 cli = typer.Typer(
@@ -29,6 +30,9 @@ cli.command()(serving.serve)
 cli.command()(serving.worker)
 cli.command()(predicting.predict)
 cli.command()(evaluation.evaluate)
+cli.command()(validation.validate)
+cli.command()(validation.revert)
+cli.command()(validation.shadow)
 cli.command("import")(importing.import_images)
 cli.command()(access.token)
 cli.command()(access.password)
@@ -39,6 +43,7 @@ cli.command()(membership.revoke)
 cli.command()(training.train)
 cli.command()(training.rounds)
 cli.command()(models.models)
+cli.command()(models.approve)
 cli.command()(models.pin)
 cli.command()(models.unpin)
 cli.command()(models.rollback)

@@ -23,7 +23,7 @@ from app.core.settings import Settings
 from app.core.tables import NodeRecord
 from app.data import importing, planning, sources
 from app.data.outcomes import NOTEWORTHY
-from app.data.planning import Wanted
+from app.data.planning import PlannedImage
 from app.data.sources import Source
 from app.hub import members
 from app.models.tables import ServingState
@@ -101,7 +101,7 @@ def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bo
     with ExitStack() as cleanup:
         for hospital in hospitals:
             hospital.start(max((os.cpu_count() or 1) // count, 1), cleanup)
-        for hospital in hospitals:  # Last in, so that all hear of it before any is waited for.
+        for hospital in hospitals:  # These run first: signal every node before waiting for any.
             cleanup.callback(hospital.ask_to_stop)
         _import(source, dict(zip(hospitals, shares, strict=True)))
         wait_until(lambda: all(hospital.node.is_serving() for hospital in hospitals))
@@ -120,9 +120,9 @@ def run(data: Path, count: int, recipe: RecipeRequest, keep_serving: bool) -> bo
     return ended_well
 
 
-def _divide(source: Source, count: int) -> list[list[Wanted]]:
+def _divide(source: Source, count: int) -> list[list[PlannedImage]]:
     steps = planning.plan(source.paths, source.read).steps
-    wanted = {step.path: step for step in steps if isinstance(step, Wanted) and step.label}
+    wanted = {step.path: step for step in steps if isinstance(step, PlannedImage) and step.label}
     if not wanted:
         detail = "There are no training images in folders named normal or pneumonia."
         raise InvalidInput("not_enough_data", detail)
@@ -133,7 +133,7 @@ def _divide(source: Source, count: int) -> list[list[Wanted]]:
     return [[wanted[path] for path in hand] for hand in deal(patients, count)]
 
 
-def _import(source: Source, shares: dict[Hospital, list[Wanted]]) -> None:
+def _import(source: Source, shares: dict[Hospital, list[PlannedImage]]) -> None:
     pool = ThreadPoolExecutor(os.cpu_count())
     imports = [
         pool.submit(importing.import_image, hospital.node, image, source.read, COMMAND_LINE)

@@ -30,6 +30,7 @@ def import_images(
     from app.core.fields import displayable
     from app.data import importing, sources
     from app.data.outcomes import NOTEWORTHY
+    from app.operations import readiness
     from app.operations.startup import open_node
     from app.studies import cohorts
     from app.studies.states import ImportStatus
@@ -54,18 +55,17 @@ def import_images(
         f"skipped {counts[ImportStatus.SKIPPED]}."
     ]
     with node.transaction() as session:
-        summary = cohorts.summary(session)
+        summary, shortfalls = cohorts.summary(session), readiness.shortfalls(session)
     for split, held in summary.items():
-        needed = f"; it needs {held.patients_needed} more" if held.patients_needed else ""
         lines.append(
-            f"{split.capitalize()} has {held.normal} normal and {held.pneumonia} "
-            f"pneumonia images of {held.patients} patients{needed}."
+            f"{split.capitalize()} has {held.normal} normal, {held.pneumonia} pneumonia and "
+            f"{held.other_finding} other_finding images of {held.patients} patients."
         )
         if held.without_patient:
             lines.append(
                 f"{held.without_patient} of them name no patient, and so cannot validate. "
                 "Give their patients in a table, and import them again."
             )
-    (remarks.print if as_json else print)("\n".join(lines))
+    (remarks.print if as_json else print)("\n".join(lines + shortfalls))
     if not counts[ImportStatus.ADDED] and not counts[ImportStatus.DUPLICATE]:
         raise typer.Exit(1)

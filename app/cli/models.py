@@ -40,19 +40,28 @@ def models(
     results.print(table, soft_wrap=False)
 
 
-def pin(version: Version) -> None:
-    """Serve this version on this node, and adopt no other until `unpin`."""
-    from app.models import pinning
+def approve(version: Version) -> None:
+    """Serve a promoted version although it answers fewer of this node's films."""
     from app.operations.startup import open_node
+    from app.site import adoption
 
     node = open_node()
     with node.transaction(COMMAND_LINE.actor) as session:
-        pinning.pin(session, node, version)
-    print(f"Version {version} is served and pinned.")
+        adoption.approve(session, node, version)
+    print(f"Version {version} is served.")
+
+
+def pin(version: Version) -> None:
+    """Serve this version on this node, and adopt no other until `unpin`."""
+    from app.operations import versions
+    from app.operations.startup import open_node
+
+    _, notes = versions.pin(open_node(), version, COMMAND_LINE.actor)
+    print(f"Version {version} is served and pinned.", *notes, sep="\n")
 
 
 def unpin() -> None:
-    """Follow the federation's version again, once it passes a new trial here."""
+    """Follow the federation's version again, once it has been validated here anew."""
     from app.models import pinning
     from app.operations.startup import open_node
 
@@ -63,13 +72,13 @@ def unpin() -> None:
 
 def rollback() -> None:
     """Serve and pin the version that this node served before."""
-    from app.models import pinning
+    from app.operations import versions
     from app.operations.startup import open_node
 
-    node = open_node()
-    with node.transaction(COMMAND_LINE.actor) as session:
-        version = pinning.roll_back(session, node)
-    print(f"Version {version.id} is served and pinned. To undo it: pneumofed unpin")
+    version, notes = versions.roll_back(open_node(), COMMAND_LINE.actor)
+    print(
+        f"Version {version.id} is served and pinned. To undo it: pneumofed unpin", *notes, sep="\n"
+    )
 
 
 def export(

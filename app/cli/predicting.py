@@ -8,7 +8,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import remarks, with_progress
-from app.core.formats import FINDINGS, score
+from app.core.formats import BANDS, FINDINGS, score
 from ml import folders
 
 
@@ -30,16 +30,17 @@ def predict(
                 upload = intake.Upload(file, folders.name_within(root, path), COMMAND_LINE)
                 answer = Answer.of(intake.take_in(node, upload))
         except (Problem, OSError) as error:
-            refused += 1
+            is_hidden = getattr(error, "code", None) == "result_hidden"
+            refused += not is_hidden
             detail = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             fields = {"code": getattr(error, "code", "unreadable"), "detail": detail}
             fields |= getattr(error, "extensions", {})
-            sentence = f"Not scored. {detail}"
+            sentence = detail if is_hidden else f"Not scored. {detail}"
         else:
             fields = answer.model_dump(mode="json")
             sentence = (
-                f"{FINDINGS[answer.label]} (probability {score(answer.probability)}, "
-                f"model {answer.model_version})"
+                f"{FINDINGS[answer.label]} (score {score(answer.score)}, on the threshold for "
+                f"{BANDS[answer.age_band]}; model {answer.model_version})"
             )
         if as_json:
             print(json.dumps({"path": str(path), **fields}))

@@ -45,7 +45,7 @@ def train(
     """Train here in the open round, opening a run if none is open. Prints the round's number."""
     from app.cli.following import follow
     from app.jobs.heartbeat import has_worker
-    from app.operations import training
+    from app.operations import readiness, training
     from app.operations.startup import open_node
     from app.protocol.recipe import RecipeRequest
 
@@ -71,6 +71,9 @@ def train(
     node = open_node()
     opening = training.train(node, RecipeRequest.model_validate(chosen), COMMAND_LINE.actor)
     print(opening.round_number, flush=True)
+    with node.transaction() as session:
+        if shortfalls := readiness.shortfalls(session):
+            remarks.print(*shortfalls, sep="\n")
     if not opening.new:
         remarks.print(f"Joined run {opening.run_id}, which was open already and keeps its recipe.")
     if not node.is_serving():

@@ -32,7 +32,7 @@ class BlobStore:
     def add(self, content: bytes) -> str:
         digest = digest_of(content)
         if digest in self:
-            os.utime(self.path(digest))  # Pruning spares the newest.
+            os.utime(self.path(digest))  # Refresh its time, since pruning keeps recent files.
         else:
             write_atomically(self.path(digest), content)
         return digest

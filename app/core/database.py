@@ -102,7 +102,7 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def empty_log(engine: Engine) -> None:
+def truncate_wal(engine: Engine) -> None:
     """SQLite's write-ahead log would keep a copy of deleted rows until it was overwritten."""
     if engine.dialect.name == "sqlite":
         with engine.connect() as connection:

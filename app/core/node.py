@@ -33,7 +33,6 @@ class Node:
         self.work = self.home / "work"
         self.cache = self.home / "cache"
         self.image_cache = self.cache / "images"
-        self.statistics = self.cache / "statistics"
         self.precisions = self.cache / "precisions"
         self.held_tables = self.cache / "tables"
         self.work_is_due, self.round_has_moved = Wakeup(), Wakeup()

@@ -7,10 +7,11 @@ from pydantic import TypeAdapter
 
 from app.core.errors import NotFound
 from app.core.node import Node
-from app.data.keyed_rows import KeyedRows, Mention
+from app.data.keyed_rows import KeyedRows, LocatedRow
 from ml.files import write_atomically
 
-_MENTIONS = TypeAdapter(list[Mention])
+_GONE = "The node no longer has the table. Start the import again."
+_MENTIONS = TypeAdapter(list[LocatedRow])
 
 
 class HeldTables:
@@ -26,6 +27,8 @@ class HeldTables:
         return table
 
     def release(self, table: str) -> KeyedRows:
+        if not (self._folder / table).exists():
+            raise NotFound(_GONE)
         keyed = self.get(table)
         (self._folder / table).unlink(missing_ok=True)
         return keyed
@@ -34,4 +37,4 @@ class HeldTables:
         try:
             return KeyedRows(_MENTIONS.validate_json((self._folder / table).read_bytes()))
         except FileNotFoundError:
-            raise NotFound("The node no longer has the table. Start the import again.") from None
+            raise NotFound(_GONE) from None

@@ -10,8 +10,9 @@ from unicodedata import normalize
 from app.core.fields import displayable
 from app.data import spreadsheets
 from app.data.spreadsheets import Rows, UnusableTable
-from ml.labels import Label
-from ml.patients import is_placeholder, with_plain_spaces
+from ml.labels import Finding
+from ml.patients import age_in_years, is_placeholder, with_plain_spaces
+from ml.scope.tags import FRONTAL_VIEWS
 
 MAX_ROWS = 200_000
 MAX_TITLE_ROWS = 20
@@ -22,16 +23,19 @@ HEADINGS = {
     "accession": "accessionnumber accessionno accession accno",
     "uid": "studyinstanceuid studyuid",
     "split": "split",
+    "age": "ageyears age patientage",
+    "view": "view viewposition",
 }
 """In order of preference, without case, spaces or punctuation."""
 
 _WORDS = {
-    **dict.fromkeys(["normal", "no finding", "no pneumonia"], Label.NORMAL),
-    **dict.fromkeys(["pneumonia", "bacterial pneumonia", "viral pneumonia"], Label.PNEUMONIA),
+    **dict.fromkeys(["normal", "no finding", "no pneumonia"], Finding.NORMAL),
+    **dict.fromkeys(["pneumonia", "bacterial pneumonia", "viral pneumonia"], Finding.PNEUMONIA),
+    **dict.fromkeys(["other finding", "other findings"], Finding.OTHER_FINDING),
 }
 _ANSWERS = {
-    **dict.fromkeys(["0", "0.0", "no", "n", "false", "negative"], Label.NORMAL),
-    **dict.fromkeys(["1", "1.0", "yes", "y", "true", "positive"], Label.PNEUMONIA),
+    **dict.fromkeys(["0", "0.0", "no", "n", "false", "negative"], Finding.NORMAL),
+    **dict.fromkeys(["1", "1.0", "yes", "y", "true", "positive"], Finding.PNEUMONIA),
 }
 _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 
@@ -40,13 +44,15 @@ _ROUNDED_NUMBER = re.compile(r"\d[.,]\d+e\+\d+", re.IGNORECASE)
 class Row:
     number: int
     file: str
-    label: Label | None = None
+    label: Finding | None = None
     patient: str | None = None
     held_out: bool = False
     fault: str | None = None
     """Why the row cannot be used."""
     accession_number: str | None = None
     study_instance_uid: str | None = None
+    age_years: float | None = None
+    view: str | None = None
 
 
 def read(content: bytes) -> list[Row]:
@@ -82,7 +88,8 @@ def _columns(names: list[str]) -> dict[str, int] | None:
         return None
     for role, places in found.items():
         rivals = [names[place] for place in places]
-        if len(set(rivals)) < len(rivals) or (role == "label" and len(rivals) > 1):
+        is_needed = role in ("file", "label", "patient", "split") or not found["file"]
+        if is_needed and (len(set(rivals)) < len(rivals) or (role == "label" and len(rivals) > 1)):
             detail = f"The columns {' and '.join(rivals)} could each give the {role}. Rename one."
             raise UnusableTable(detail)
     return {role: places[0] for role, places in found.items() if places}
@@ -96,7 +103,9 @@ def _rows(sheet: Rows, header: int, names: list[str], columns: dict[str, int]) -
         }
         if not any(values.values()):
             continue
-        row = Row(number, values.get("file", ""))
+        view = values.get("view", "").upper()
+        row = Row(number, values.get("file", ""), view=view if view in FRONTAL_VIEWS else None)
+        row = replace(row, age_years=age_in_years(values.get("age", "")))
         try:
             row = replace(row, **_study_keys(values))
             overflows = any(cell.strip() for cell in cells[len(names) :])
@@ -123,12 +132,12 @@ def _study_keys(values: dict[str, str]) -> dict[str, Any]:
         raise
 
 
-def _label(cell: str, asks_yes_or_no: bool) -> Label | None:
+def _label(cell: str, asks_yes_or_no: bool) -> Finding | None:
     word = " ".join(normalize("NFKC", cell).casefold().replace("_", " ").rstrip(".").split())
     if not word or word in _WORDS:
         return _WORDS.get(word)
     if word not in _ANSWERS:
-        raise ValueError(f"The label “{cell}” is neither normal nor pneumonia.")
+        raise ValueError(f"The label “{cell}” is neither normal nor pneumonia, nor other_finding.")
     if not asks_yes_or_no:
         # Some sets count pneumonia as the positive class, and others normal.
         raise ValueError(

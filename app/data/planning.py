@@ -2,54 +2,74 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import PurePath
+from pathlib import PurePath, PurePosixPath
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from app.core.fields import displayable
 from app.data import label_table, spreadsheets
 from app.data.file_matching import FileMatcher
-from app.data.keyed_rows import KeyedRows, Mention
+from app.data.keyed_rows import KeyedRows, LocatedRow
 from app.data.label_table import Row
 from app.data.outcomes import Outcome, skipped
 from app.data.spreadsheets import UnusableTable
+from app.studies.identity import Stated
 from app.studies.states import ImportStatus
 from ml import folders
-from ml.labels import Label
+from ml.imaging import decoding
+from ml.labels import Finding
 from ml.patients import patient_key
 from ml.refusals import RefusedImage
 
+_PASSED_ON = ("accession_number", "study_instance_uid", "age_years", "view")
 
-class Wanted(BaseModel):
+
+class PlannedImage(BaseModel):
     """An image to open and add."""
 
     path: str
-    label: Label | None = Field(description="Null if the file's tags must find its row.")
+    label: Finding | None = Field(description="Null if the file's tags must find its row.")
     patient: str | None = None
     accession_number: str | None = None
     study_instance_uid: str | None = None
+    age_years: float | None = None
+    view: str | None = None
+    held_out: bool = Field(default=False, description="A test image, in a plan for validation.")
 
-    def as_mention(self) -> Mention:
+    @property
+    def stated(self) -> Stated:
+        return Stated(
+            self.patient, is_test=self.held_out, **self.model_dump(include=set(_PASSED_ON))
+        )
+
+    def as_mention(self) -> LocatedRow:
         said = self.model_dump(exclude={"path"})
         return "the request", Row(0, self.path, **said)
 
 
 @dataclass(frozen=True)
 class Plan:
-    steps: list[Wanted | Outcome]
+    steps: list[PlannedImage | Outcome]
     keyed: KeyedRows | None
 
 
-def plan(paths: Sequence[PurePath], read: Callable[[PurePath], bytes]) -> Plan:
-    """`paths` start at the imported folder. Only the tables among them are `read`."""
+def plan(
+    paths: Sequence[PurePath], read: Callable[[PurePath], bytes], with_test: bool = False
+) -> Plan:
+    """`paths` start at the imported folder. Only the tables among them are `read`.
+
+    Test images are left out, unless the plan is for validation and so `with_test`.
+    """
     paths = [path for path in paths if not folders.is_litter(path)]
     images = [path for path in paths if not spreadsheets.is_table(path)]
     tables = [path for path in paths if spreadsheets.is_table(path)]
     matcher = FileMatcher(images if tables else [])
-    steps: list[Wanted | Outcome] = []
-    mentions, keyed = defaultdict[PurePath, list[Mention]](list), list[Mention]()
+    steps: list[PlannedImage | Outcome] = []
+    mentions, keyed = defaultdict[PurePath, list[LocatedRow]](list), list[LocatedRow]()
     for table in tables:
         try:
             rows = label_table.read(read(table))
@@ -67,14 +87,35 @@ def plan(paths: Sequence[PurePath], read: Callable[[PurePath], bytes]) -> Plan:
             else:
                 steps.append(skipped(where, _not_found(row, matches)))
     for image in images:
-        steps.append(decide(image, mentions.get(image, []), bool(tables), bool(keyed)))
+        steps.append(decide(image, mentions.get(image, []), bool(tables), bool(keyed), with_test))
     return Plan(steps, KeyedRows(keyed) if keyed else None)
 
 
+@contextmanager
+def settled(
+    wanted: PlannedImage, content: bytes, keyed: KeyedRows | None, with_test: bool
+) -> Iterator[PlannedImage | Outcome]:
+    """The step again, with the keyed rows that the file's tags find.
+
+    They count as used unless the block raises, so a refused lateral leaves its row to the frontal.
+    """
+    tags = decoding.read_metadata(content) if keyed else None
+    rows = keyed.of_file(tags) if keyed and tags else []
+    mentions = [wanted.as_mention(), *rows]
+    yield decide(PurePosixPath(wanted.path), mentions, keyed is not None, with_test=with_test)
+    if keyed and tags:
+        keyed.mark_used(rows, tags)
+
+
 def decide(
-    path: PurePath, mentions: list[Mention], has_table: bool = False, tags_may_tell: bool = False
-) -> Wanted | Outcome:
-    if folders.is_held_out(path) or any(row.held_out for _, row in mentions):
+    path: PurePath,
+    mentions: list[LocatedRow],
+    has_table: bool = False,
+    tags_may_tell: bool = False,
+    with_test: bool = False,
+) -> PlannedImage | Outcome:
+    is_test = folders.is_held_out(path) or any(row.held_out for _, row in mentions)
+    if is_test and not with_test:
         detail = "Test images are never trained on."
         return Outcome(path=str(path), status=ImportStatus.HELD_OUT, detail=detail)
     for where, row in mentions:
@@ -93,14 +134,20 @@ def decide(
         return skipped(path, f"It has two patients: {' and '.join(w for w, _ in mentions[:5])}.")
     if not labels and not tags_may_tell:
         no_row = "No table gives its label, and its" if has_table else "Its"
-        return skipped(path, f"{no_row} own folder is not named normal or pneumonia.")
-    return Wanted(
+        return skipped(
+            path, f"{no_row} own folder is not named normal, pneumonia or other_finding."
+        )
+    return PlannedImage(
         path=str(path),
+        held_out=is_test,
         label=next(iter(labels), None),
         patient=next(iter(patients.values()), None),
-        accession_number=next(filter(None, (row.accession_number for row in rows)), None),
-        study_instance_uid=next(filter(None, (row.study_instance_uid for row in rows)), None),
+        **{name: _first_given(rows, name) for name in _PASSED_ON},
     )
+
+
+def _first_given(rows: list[Row], name: str) -> Any:
+    return next((getattr(row, name) for row in rows if getattr(row, name) is not None), None)
 
 
 def _lists_test_images(table: PurePath) -> bool:

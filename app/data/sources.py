@@ -14,6 +14,7 @@ from ml.imaging import decoding
 from ml.imaging.film import FILE_TOO_LARGE, MAX_FILE_BYTES
 from ml.refusals import Unreadable
 
+ZIP_SUFFIX = ".zip"
 MAX_FILES = 200_000
 MAX_ZIP_BYTES = 20_000_000_000
 MAX_UNPACKED_BYTES = 100_000_000_000
@@ -38,7 +39,7 @@ def on_disk(path: Path, table: Path | None = None) -> Source:
     """A folder, a zip, one image, or a table that stands for the images in its folder."""
     if path.is_file() and spreadsheets.is_table(path):
         path, table = path.absolute().parent, path
-    if path.is_file() and (path.suffix.lower() == ".zip" or zipfile.is_zipfile(path)):
+    if path.is_file() and (path.suffix.lower() == ZIP_SUFFIX or zipfile.is_zipfile(path)):
         source = in_zip(path.open("rb"), path.name)
     else:
         source = _of_files(

@@ -6,17 +6,16 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.database import now
-from app.core.formats import counted
+from app.core.formats import BANDS, counted
 from app.core.settings import Settings
 from app.hub import gate, history, members, runs
 from app.hub.tables import Round
 from app.models import registry
+from app.models.ages import TYPICAL_AGES
 from app.models.version import ModelVersion
 from app.protocol.reports import Gate
 from app.protocol.states import RoundState, RunEnding, Stage
 from ml.federated import fedavg
-from ml.scope import ood_detector
-from ml.scope.populations import Scope
 
 
 def gate_of(settings: Settings) -> Gate:
@@ -46,32 +45,45 @@ def _judge(session: Session, settings: Settings, round_: Round) -> None:
         validators=sum(site.can_validate for site in sites),
         training_images=sum(update.examples for update in updates),
     )
-    before, references = registry.promoted(session), ood_detector.reference_populations()
-    scores = history.scores(round_)
-    verdict = gate.judge(scores, before, references, turnout, gate_of(settings))
+    before = registry.promoted(session)
+    decision = gate.judge(history.scores(round_), before, turnout, gate_of(settings))
     version = ModelVersion(
         weights=round_.aggregate_weights,
         input_size=round_.run.recipe.input_size,
         origin=f"Round {round_.number}, trained at {counted(len(updates), 'hospital')}",
         parent=round_.base_version_id,
-        calibration=verdict.calibration,
-        metrics=verdict.results.validation,
-        scope=verdict.scope,
+        calibration=decision.calibration,
+        metrics=decision.results.validation,
+        scope=decision.scope,
+        operating_points=decision.points,
     )
     registry.add(session, version)
-    for work, result in zip(round_.delivered(Stage.VALIDATE), verdict.results.by_site, strict=True):
-        work.site.labels_swapped = result.labels_swapped
-    if verdict.objection is None:
+    swapped = {result.site for result in decision.results.by_site if result.labels_swapped}
+    for work in round_.delivered(Stage.VALIDATE):
+        work.site.labels_swapped = work.site.name in swapped
+    if decision.objection is None:
         registry.promote(session, version)
-    round_.version_id, round_.served = version.id, verdict.objection is None
-    round_.results_json = verdict.results.model_dump(mode="json")
-    round_.outcome = verdict.objection or _passed(verdict.scope, before)
+    round_.version_id, round_.served = version.id, decision.objection is None
+    round_.results_json = decision.results.model_dump(mode="json")
+    round_.outcome = decision.objection or _passed(version, before)
 
 
-def _passed(scope: Scope, before: ModelVersion | None) -> str:
-    lost = ", ".join(scope.lost_from(before.scope)) if before else ""
-    loss = f" No hospital validated it on patients like those of {lost}, so it does not cover them."
-    return "It passed validation." + loss * bool(lost)
+def _passed(version: ModelVersion, before: ModelVersion | None) -> str:
+    def named(has: ModelVersion | None, lacks: ModelVersion | None) -> str:
+        ages = TYPICAL_AGES.items()
+        only = (
+            b
+            for b, age in ages
+            if has and has.point_for(age) and not (lacks and lacks.point_for(age))
+        )
+        return " and ".join(BANDS[band] for band in only)
+
+    sentences = ["It passed validation."]
+    if before and (gained := named(version, before)):
+        sentences.append(f"It newly covers {gained}.")
+    if lost := named(before, version):
+        sentences.append(f"It does not cover {lost}, for whom this round gave no evidence.")
+    return " ".join(sentences)
 
 
 def _ending(session: Session, round_: Round) -> RunEnding | None:

@@ -12,7 +12,7 @@ from app.protocol.messages import agrees_to
 from app.protocol.states import Stage, WorkState
 
 LEAST_DOWNTIME = timedelta(seconds=2)
-"""Beyond the reconciler's own pause."""
+"""A gap this much longer than the loop's usual pause counts as downtime."""
 
 
 def present_sites(session: Session, settings: Settings) -> list[Site]:

@@ -51,11 +51,13 @@ def receive_scores(
     if work.state == WorkState.DONE:
         return _repeated(work, Scores.model_validate(work.result) == scores)
     _check_awaited(round_, work)
-    new, old = scores.candidate, scores.baseline
-    if (old and old.cases) != (new.cases if round_.baseline_version_id else None):
-        detail = "Score the served version, if there is one, on the same images."
-        raise InvalidInput("invalid_scores", detail)
-    return _accept(session, node, work, scores, {"images": sum(new.cases)})
+    for cohort in scores.cohorts.values():
+        new, old = cohort.candidate, cohort.baseline
+        if (old and old.cases) != (new.cases if round_.baseline_version_id else None):
+            detail = "Score the promoted version, if there is one, on the same images."
+            raise InvalidInput("invalid_scores", detail)
+    images = sum(cohort.candidate.images for cohort in scores.cohorts.values())
+    return _accept(session, node, work, scores, {"images": images})
 
 
 def _invalid(cause: str) -> Problem:

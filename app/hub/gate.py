@@ -1,23 +1,23 @@
-"""The gate between an aggregate and the radiologists: how it is read, for whom, and whether."""
+"""The gate: whom an aggregate covers, at which thresholds, and whether it is promoted."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from app.core.formats import counted
-from app.models.version import ModelVersion
+from app.core.formats import BANDS, counted
+from app.hub import bands
+from app.hub.bands import Band
+from app.models.ages import overlap
+from app.models.version import ModelVersion, OperatingPoint
 from app.protocol.messages import Scores
 from app.protocol.reports import Gate, Results, SiteResult
 from ml.evaluation import criteria
 from ml.evaluation.calibration import Calibration
-from ml.evaluation.criteria import MIN_AUC, MIN_SITE_CASES, Metric
+from ml.evaluation.criteria import MIN_AUC, MIN_CASES, MIN_SITE_CASES, MIN_TRAINING_IMAGES
 from ml.evaluation.metrics import Metrics, Tally
+from ml.scope.age_bands import AgeBand
 from ml.scope.populations import Population, Scope
 
-MIN_CASES = 30
-"""Of each class over all the sites, both to fit the threshold and to judge it."""
-MIN_TRAINING_IMAGES = 200
-"""To displace a version. With fewer, a better score is likelier luck than learning."""
 SWAPPED_AUC = 0.25
 """Below this, films are ranked the wrong way round."""
 
@@ -33,110 +33,117 @@ class Turnout:
 
 @dataclass(frozen=True)
 class GateDecision:
-    calibration: Calibration
+    points: list[OperatingPoint]
     scope: Scope
     results: Results
     objection: str | None
-    """Why the aggregate may not be served, if there is a reason."""
+    """Why the aggregate is not promoted, if there is a reason."""
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.points[0].calibration if self.points else Calibration()
 
 
 def judge(
-    all_scores: Mapping[str, Scores],
-    promoted: ModelVersion | None,
-    references: Iterable[Population],
-    turnout: Turnout,
-    gate: Gate,
+    all_scores: Mapping[str, Scores], promoted: ModelVersion | None, turnout: Turnout, gate: Gate
 ) -> GateDecision:
     """`all_scores` are by site."""
     swapped = _with_swapped_labels(all_scores)
-    scores = {name: each for name, each in all_scores.items() if name not in swapped}
-    # A site where the network cannot rank films would drag the threshold down for all.
-    ranking = [each for each in scores.values() if _auc(each) >= MIN_AUC]
-    fitting = Tally.total(each.calibration for each in ranking or scores.values())
-    calibration = Calibration.fit(fitting)
-
-    def pooled(names: Collection[str]) -> tuple[Metrics | None, Metrics | None]:
-        if not names:
-            return None, None
-        new = Tally.total(scores[name].candidate for name in names).metrics(calibration.cut)
-        old = Tally.total(filter(None, (scores[name].baseline for name in names)))
-        return new, old.metrics(promoted.calibration.cut) if promoted else None
-
-    sites = [
-        _site_result(name, each, calibration, promoted, name in swapped)
-        for name, each in all_scores.items()
-    ]
-    populations = {name: each.population(name) for name, each in all_scores.items()}
-    covered = [populations[site.site] for site in sites if site.shortfall is None]
-    scope = Scope.of(covered, [*references, *populations.values()])
-
-    # The sites whose films are answered today, and those whose films would be.
-    before = {n for n in scores if promoted and promoted.scope.covers_population(populations[n])}
-    answered = [n for n in scores if n in before or scope.covers_population(populations[n])]
-
-    owed = [populations[name] for name in sorted(before)]
-    owed += _possibly_a_members(promoted, turnout, len(all_scores))
-
-    candidate, baseline = pooled(answered or scores)
-    if candidate is None:
-        objection: str | None = "No hospital could validate it."
-    else:
-        objection = (
-            _no_quorum(len(scores), turnout.validators, gate)
-            or criteria.too_few("Validation", candidate.cases, MIN_CASES)
-            or criteria.below_floor(candidate)
-            or criteria.too_few("Calibration", fitting.cases, MIN_CASES)
-            or _too_little_training(turnout.training_images, promoted)
-            or _no_cover(scope)
-            or _lost_cover(scope, owed)
-            or _no_gain(*pooled(sorted(before)), gate, extends_cover=len(answered) > len(before))
-            or _loss_at_a_site(site for site in sites if site.site in before)
-        )
-    everywhere, _ = pooled(scores)
-    loss = everywhere.loss if everywhere else None
-    results = Results(validation=candidate, baseline=baseline, by_site=sites, loss=loss, gate=gate)
-    return GateDecision(calibration, scope, results, objection)
-
-
-def _auc(scores: Scores) -> float:
-    return Metric.AUC.of(scores.candidate.metrics(cut=0))
-
-
-def _with_swapped_labels(scores: Mapping[str, Scores]) -> set[str]:
-    """A network that most hospitals find good is not wrong on nearly every film at one."""
-    if sum(_auc(each) >= MIN_AUC for each in scores.values()) <= len(scores) / 2:
-        return set()
-    return {
-        name
-        for name, each in scores.items()
-        if min(each.candidate.cases) >= MIN_SITE_CASES and _auc(each) < SWAPPED_AUC
+    scores = {site: each for site, each in all_scores.items() if site not in swapped}
+    by_band = bands.fit(scores, promoted)
+    covered = {band: each for band, each in by_band.items() if each.shortfall is None}
+    # Where the promoted version answers today, and there are the cases to compare with it.
+    compared = {
+        band: each
+        for band, each in by_band.items()
+        if each.baseline and (band in covered or min(each.metrics.cases) >= MIN_CASES)
     }
 
+    objection = (
+        _no_quorum(len(scores), turnout.validators, gate)
+        or _no_cover(by_band, covered)
+        or _too_little_training(turnout.training_images, promoted)
+        or next(_losses(compared), None)
+        or _lost_member(promoted, covered, turnout.members)
+        or _no_gain(compared.values(), gate, extends_cover=covered.keys() != compared.keys())
+    )
+    shown = list((covered | compared or by_band).values())
+    baselines = [each.baseline for each in shown if each.baseline]
+    results = Results(
+        validation=Metrics.pooled([each.metrics for each in shown]) if shown else None,
+        baseline=Metrics.pooled(baselines) if shown and len(baselines) == len(shown) else None,
+        by_site=[
+            *_site_results(by_band),
+            *(_set_aside(site, all_scores[site]) for site in swapped),
+        ],
+        loss=Tally.total(map(_all_ages, scores.values())).metrics(cut=0).loss,
+        gate=gate,
+    )
+    points = [_point(band, each) for band, each in covered.items()]
+    return GateDecision(points, Scope(list(_populations(covered))), results, objection)
 
-def _site_result(
-    name: str,
-    scores: Scores,
-    calibration: Calibration,
-    promoted: ModelVersion | None,
-    swapped: bool,
-) -> SiteResult:
-    metrics = scores.candidate.metrics(calibration.cut)
-    shortfall = criteria.too_few("Covering a hospital", metrics.cases, MIN_SITE_CASES)
-    if swapped:
-        shortfall = "Its labels look swapped, so its scores are set aside."
-    return SiteResult(
-        site=name,
-        metrics=metrics,
-        baseline=promoted and scores.baseline and scores.baseline.metrics(promoted.calibration.cut),
-        shortfall=shortfall or criteria.below_floor(metrics),
-        labels_swapped=swapped,
+
+def _point(band: AgeBand, fitted: Band) -> OperatingPoint:
+    sites = list(fitted.cohorts)
+    whose = " and ".join(sites) if len(sites) <= 2 else counted(len(sites), "hospital")
+    return OperatingPoint(
+        ages=band.ages,
+        calibration=fitted.calibration,
+        metrics=fitted.metrics,
+        evidence=f"the held-back patients of {whose}",
     )
 
 
+def _populations(covered: Mapping[AgeBand, Band]) -> Iterator[Population]:
+    for band, fitted in covered.items():
+        for site, cohort in fitted.cohorts.items():
+            if bands.can_rank(cohort.candidate):
+                yield Population(site, cohort.candidate.images, cohort.centre, band.ages)
+
+
+def _site_results(by_band: Mapping[AgeBand, Band]) -> Iterator[SiteResult]:
+    for band, fitted in by_band.items():
+        for site in fitted.cohorts:
+            there = fitted.at(site)
+            figures = {"metrics": there.metrics, "baseline": there.baseline}
+            yield SiteResult(site=site, age_band=band, shortfall=there.shortfall, **figures)
+
+
+def _all_ages(scores: Scores) -> Tally:
+    return Tally.total(cohort.candidate for cohort in scores.cohorts.values())
+
+
+def _with_swapped_labels(scores: Mapping[str, Scores]) -> list[str]:
+    """A network that most hospitals find good is not wrong on nearly every film at one."""
+    results = {site: _all_ages(each).metrics(cut=0) for site, each in scores.items()}
+    if sum((each.auc or 0) >= MIN_AUC for each in results.values()) <= len(scores) / 2:
+        return []
+    return [
+        site
+        for site, each in results.items()
+        if min(each.cases) >= MIN_SITE_CASES and (each.auc or 0) < SWAPPED_AUC
+    ]
+
+
+def _set_aside(site: str, scores: Scores) -> SiteResult:
+    why = "Its labels look swapped, so its scores are set aside."
+    metrics = _all_ages(scores).metrics(cut=0)
+    return SiteResult(site=site, metrics=metrics, shortfall=why, labels_swapped=True)
+
+
 def _no_quorum(validated: int, validators: int, gate: Gate) -> str | None:
+    if not validated:
+        return "No hospital could validate it."
     if validated >= (needed := math.ceil(round(gate.quorum * validators, 9))):
         return None
     return f"It needs validating at {counted(needed, 'hospital')}, and {validated} did so."
+
+
+def _no_cover(by_band: Mapping[AgeBand, Band], covered: Mapping[AgeBand, Band]) -> str | None:
+    if covered:
+        return None
+    largest = max(by_band, key=lambda band: by_band[band].metrics.images)
+    return _for(largest, by_band[largest].shortfall)
 
 
 def _too_little_training(images: int, promoted: ModelVersion | None) -> str | None:
@@ -145,46 +152,41 @@ def _too_little_training(images: int, promoted: ModelVersion | None) -> str | No
     return f"Replacing a version takes {MIN_TRAINING_IMAGES} training images, and it had {images}."
 
 
-def _no_cover(scope: Scope) -> str | None:
-    if scope.covered:
-        return None
-    return f"No one hospital met the floor on {MIN_SITE_CASES} cases of each class."
+def _losses(compared: Mapping[AgeBand, Band]) -> Iterator[str]:
+    """A small band is judged as a single hospital is, with room for chance."""
+    for band, fitted in compared.items():
+        new, old = fitted.metrics, fitted.baseline
+        assert old
+        check = criteria.inferiority if min(new.cases) >= MIN_CASES else criteria.clear_loss
+        if loss := fitted.shortfall or check(new, old):
+            yield _for(band, loss)
+        for site in fitted.cohorts:
+            there = fitted.at(site)
+            if there.baseline and (loss := criteria.clear_loss(there.metrics, there.baseline)):
+                yield f"It is worse at {site}. {_for(band, loss)}"
 
 
-def _possibly_a_members(
-    promoted: ModelVersion | None, turnout: Turnout, validated: int
-) -> list[Population]:
-    """Others' patients, such as the shipped model's, may be like those of a site that is away."""
-    covered = promoted.scope.covered if promoted else []
-    if validated < turnout.validators:
-        return covered
-    return [population for population in covered if population.name in turnout.members]
-
-
-def _lost_cover(scope: Scope, owed: Iterable[Population]) -> str | None:
-    for population in owed:
-        if not scope.covers_population(population):
-            return f"It would no longer cover the patients of {population.name}."
-    return None
-
-
-def _no_gain(
-    candidate: Metrics | None, promoted: Metrics | None, gate: Gate, extends_cover: bool
+def _lost_member(
+    promoted: ModelVersion | None, covered: Mapping[AgeBand, Band], members: Collection[str]
 ) -> str | None:
-    """On the patients covered so far. Covering more of them is a gain in itself."""
-    if candidate is None or promoted is None:
+    """A member that was away, or has too few cases now, must not lose all its answers."""
+    earlier = [each for each in promoted.scope.covered if each.name in members] if promoted else []
+    kept = {each.name for each in earlier if any(overlap(each.ages, b.ages) for b in covered)}
+    lost = next((each.name for each in earlier if each.name not in kept), None)
+    return lost and f"It would no longer cover the patients of {lost}."
+
+
+def _no_gain(compared: Collection[Band], gate: Gate, extends_cover: bool) -> str | None:
+    """Only if the operator asks for a gain. Covering more patients is one in itself."""
+    if not gate.margin or extends_cover or not compared:
         return None
-    if loss := criteria.any_loss(candidate, promoted):
-        return loss
-    gain = gate.metric.of(candidate) - gate.metric.of(promoted)
-    if round(gain, 9) >= (0 if extends_cover else gate.margin):
+    new = Metrics.pooled([each.metrics for each in compared])
+    old = Metrics.pooled([each.baseline for each in compared if each.baseline])
+    if round(gain := gate.metric.of(new) - gate.metric.of(old), 9) >= gate.margin:
         return None
     change = f"Its {gate.metric.text} differs from the served version's by {gain:+.4f}"
     return f"{change}, and the margin is {gate.margin:g}."
 
 
-def _loss_at_a_site(sites: Iterable[SiteResult]) -> str | None:
-    for site in sites:
-        if site.baseline and (loss := criteria.clear_loss(site.metrics, site.baseline)):
-            return f"It is worse at {site.site}. {loss}"
-    return None
+def _for(band: AgeBand, objection: str | None) -> str:
+    return f"For {BANDS[band]}: {objection}"

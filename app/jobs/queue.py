@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.jobs.tables import Job, JobKind
+from app.jobs.tables import Job, JobKind, JobState
 
 
 class EmbeddedTransport(Transport):
@@ -47,7 +47,10 @@ def send(app: Celery, job: Job) -> None:
 def forget_delivered(session: Session, node: Node) -> None:
     """The embedded transport keeps delivered messages, so empty it whenever no job needs one."""
     take_lock(session)
-    if not node.settings.broker_url and session.scalar(select(Job.id).limit(1)) is None:
+    if (
+        not node.settings.broker_url
+        and session.scalar(select(Job.id).filter_by(state=JobState.QUEUED).limit(1)) is None
+    ):
         app = node.service(celery_app)
         with app.connection() as connection:
             connection.default_channel.queue_purge(app.conf.task_default_queue)

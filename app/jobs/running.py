@@ -85,7 +85,7 @@ class _Lease:
 
     def keep_renewing(self) -> None:
         while not self.over.wait(self._node.settings.poll_seconds):
-            # What the last attempt waited for stands until this one gets somewhere.
+            # Keep showing why the last attempt had to wait, until this one makes progress.
             error = self._job.error if self.progress == self._job.progress else None
             with suppress(SQLAlchemyError):
                 self._write(progress=self.progress, lease_until=now() + LEASE, error=error)

@@ -8,11 +8,12 @@ from app.core.database import Json, SingleRow, Table, now
 
 
 class Slot(StrEnum):
-    """A node has at most one job as a hub, one as a site, and one for itself."""
+    """A node has at most one job in each."""
 
     HUB = "hub"
     SITE = "site"
     ADOPTION = "adoption"
+    REPORT = "report"
 
 
 class JobKind(StrEnum):
@@ -21,6 +22,7 @@ class JobKind(StrEnum):
     AGGREGATE = "aggregate"
     VALIDATE = "validate"
     TRY = "try"
+    MEASURE = "measure"
 
 
 class JobState(StrEnum):
@@ -44,7 +46,7 @@ class Job(Table):
     attempt: Mapped[int] = mapped_column(default=0)
     """Rises with each claim, which fences off an earlier holder."""
     crashes: Mapped[int] = mapped_column(default=0)
-    """Since it last got further than `furthest`."""
+    """The attempts that have died since its progress last passed `furthest`."""
     furthest: Mapped[float] = mapped_column(default=0)
     lease_until: Mapped[datetime] = mapped_column(default=now)
     progress: Mapped[float] = mapped_column(default=0)

@@ -49,11 +49,15 @@ def serve(session: Session, version: ModelVersion, why: str, going_back: bool = 
     audit.record(session, Topic.MODEL, "began serving", version.id, {"why": why})
 
 
-def serve_shipped(session: Session, weights: BlobStore) -> None:
+def offer_shipped(session: Session, weights: BlobStore) -> ModelVersion:
+    """Promote the version that came with the package."""
     weights.add((SHIPPED / "weights.safetensors").read_bytes())
-    version = ModelVersion.model_validate_json((SHIPPED / "version.json").read_bytes())
-    promote(session, version)
-    serve(session, version, "It came with the package.")
+    promote(session, shipped())
+    return shipped()
+
+
+def shipped() -> ModelVersion:
+    return _parsed((SHIPPED / "version.json").read_text())
 
 
 def served(session: Session) -> ModelVersion | None:
@@ -102,6 +106,6 @@ def _one(session: Session, manifests: Select[str]) -> ModelVersion | None:
     return _parsed(manifest) if manifest else None
 
 
-@functools.lru_cache(maxsize=8)  # Every prediction asks, and a scope has thousands of numbers.
+@functools.lru_cache(maxsize=8)  # Every prediction needs its version, and parsing is slow.
 def _parsed(manifest: str) -> ModelVersion:
     return ModelVersion.model_validate_json(manifest)

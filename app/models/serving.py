@@ -1,84 +1,153 @@
-"""Answering with a model version: first measure the film, then decide what may be said of it.
+"""Who gets an answer, and at which threshold. Serving, validation and adoption all ask here.
 
-The two are apart because the decision also rests on what the node already knows of the patient.
+1. Is it a frontal chest X-ray? Its tags and pixels decide, unless a reader has overruled them.
+2. Is there evidence for its group? That is its age band and, at this node, its X-ray machine.
+3. The answer uses that group's operating point: this hospital's own, or else the version's.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from app.core.formats import age_ranges
+import numpy as np
+from sqlalchemy import select, true
+from sqlalchemy.orm import Session
+
+from app.core.formats import BANDS, age_ranges
 from app.core.node import Node
-from app.models import networks, registry
-from app.models.version import ModelVersion
-from ml.imaging.decoding import network_input
-from ml.imaging.film import DicomMetadata, Film
+from app.models import ages, local_points, networks, registry
+from app.models.measuring import Measurement
+from app.models.tables import ServingState, StatedAges
+from app.models.version import LocalPoint, ModelVersion, OperatingPoint
+from ml.imaging.film import DicomMetadata
+from ml.labels import Label
 from ml.refusals import NotFrontalChest, PopulationNotValidated
-from ml.scope import ood_detector, tags
-from ml.scope.populations import Point
+from ml.scope import tags
+from ml.scope.age_bands import AgeBand
+from ml.scope.populations import Population, includes
+
+# Read for every film, so without the ORM, which would first flush the half-made study.
+_CHOICES = select(ServingState.shadow, StatedAges.youngest, StatedAges.oldest).join(
+    StatedAges, true()
+)
 
 
 @dataclass(frozen=True)
-class Measurement:
-    """What the networks make of a film's pixels."""
+class Known:
+    """What the node knows of a film, besides its pixels."""
 
-    not_frontal: str | None
-    """Why the pixels are not those of a frontal chest X-ray, if they are not."""
-    point: Point | None
-    """None where the operator has turned the scope check off."""
-    log_odds: float | None
-    """None if no version was asked."""
+    modality: str | None = None
+    view: str | None = None
+    machine: str | None = None
+    ages: tuple[float, ...] = ()
+    """The first picks the group. Each must have evidence."""
+    confirmed_frontal: bool = False
+    """By a reader."""
 
-    def objection(self, modality: str | None, view: str | None) -> NotFrontalChest | None:
-        by_pixels = NotFrontalChest(self.not_frontal) if self.not_frontal else None
-        return tags.objection(modality, view) or by_pixels
+    @classmethod
+    def from_tags(cls, said: DicomMetadata | None, stated_age: float | None = None) -> "Known":
+        said = said or DicomMetadata()
+        given = tuple(age for age in (said.age_years, stated_age) if age is not None)
+        return cls(said.modality, said.view, said.machine, given)
 
+    @property
+    def age(self) -> float | None:
+        return next(iter(self.ages), None)
 
-def measure(node: Node, version: ModelVersion | None, film: Film) -> Measurement:
-    not_frontal = point = log_odds = None
-    try:
-        film.check_plausible()
-        if node.settings.scope_check:
-            detector = networks.detector(node)
-            point = detector.point(network_input(film, ood_detector.INPUT_SIZE))
-            detector.check_frontal(point)
-    except NotFrontalChest as refusal:
-        not_frontal = refusal.cause
-    if version:
-        by_place = networks.classifier(node, version)(network_input(film, version.input_size))
-        log_odds = float(by_place.mean())
-    return Measurement(not_frontal, point, log_odds)
+    def objection(self, measured: Measurement) -> NotFrontalChest | None:
+        if self.confirmed_frontal:
+            return None
+        by_pixels = NotFrontalChest(measured.not_frontal) if measured.not_frontal else None
+        return tags.objection(self.modality, self.view) or by_pixels
 
 
-def decide(
-    version: ModelVersion,
-    measured: Measurement,
-    modality: str | None,
-    view: str | None,
-    ages: Iterable[float | None],
-) -> float:
-    """The probability of pneumonia. Raises `OutOfScope` where the version cannot judge."""
-    if objection := measured.objection(modality, view):
-        raise objection
-    for age in ages:
-        if age is not None and not version.scope.covers_age(age):
-            raise PopulationNotValidated(
-                f"The model covers ages {age_ranges(version.scope.ages)}, "
-                f"and this patient is {round(age, 2):g}."
+@dataclass(frozen=True)
+class Decision:
+    point: OperatingPoint
+    local_point_id: int | None
+    probability: float
+
+    @property
+    def threshold(self) -> float:
+        return self.point.calibration.threshold
+
+    @property
+    def label(self) -> Label:
+        return Label.PNEUMONIA if self.probability >= self.threshold else Label.NORMAL
+
+
+class Rule:
+    """A version, with this hospital's own operating points for it."""
+
+    def __init__(self, session: Session, node: Node, version: ModelVersion) -> None:
+        self._node, self.version = node, version
+        self._local = local_points.standing(session, node, version.id)
+        self.shadow, youngest, oldest = session.connection().execute(_CHOICES).one()
+        self._stated_ages = None if youngest is None or oldest is None else (youngest, oldest)
+
+    def age(self, measured: Measurement, known: Known) -> float:
+        age = ages.age_of(known.age, measured.apparent_band, self._stated_ages)
+        if self.version.format == 1 and known.age is None and not self._points(age, known.machine):
+            # Its ages are as hospitals stated them, or 1 to 5 by default, so its films count too.
+            for each in self.version.scope.covered:
+                if measured.point is None or self._is_of_band(each, AgeBand.of(age)):
+                    return min(max(age, each.ages[0]), each.ages[1])
+        return age
+
+    def decide(self, measured: Measurement, known: Known) -> Decision:
+        """Raises `OutOfScope` for a film that gets no answer."""
+        if objection := known.objection(measured):
+            raise objection
+        age = self.age(measured, known)
+        self._check_ages(measured, known, age)
+        candidates = self._points(age, known.machine)
+        for point_id, point in candidates:
+            if known.confirmed_frontal or self._is_like_evidence(measured, point, age):
+                assert measured.log_odds is not None, "It was measured without a classifier."
+                return Decision(
+                    point, point_id, float(point.calibration.probability(measured.log_odds))
+                )
+        raise PopulationNotValidated("The film is unlike all that the model was validated on.")
+
+    def _is_of_band(self, population: Population, band: AgeBand) -> bool:
+        looks = networks.detector(self._node).apparent_age(np.array(population.centre, np.float32))
+        return looks == band or ages.overlap(population.ages, band.ages)
+
+    def _points(self, age: float, machine: str | None) -> list[tuple[int | None, OperatingPoint]]:
+        """Those that could answer, the preferred one first."""
+        points: list[tuple[int | None, OperatingPoint]] = [
+            (number, point)
+            for number, point in self._local.items()
+            if includes(point.ages, age) and machine in point.machines
+        ]
+        shared = self.version.point_for(age)
+        return points[:1] + ([(None, shared)] if shared else [])
+
+    def _check_ages(self, measured: Measurement, known: Known, age: float) -> None:
+        """Each given age needs evidence, and so does the picture's if it is far from that."""
+        doubts = {each: f"this patient is {round(each, 2):g}" for each in known.ages}
+        if not doubts:
+            doubts[age] = f"the film looks like those of {BANDS[AgeBand.of(age)]}"
+        elif (
+            measured.point is not None
+            and ages.distance(AgeBand.of(age), measured.apparent_band) > 1
+        ):
+            looks = ages.age_of(None, measured.apparent_band, None)
+            doubts[looks] = (
+                f"whatever the record says, the film looks like those of {BANDS[AgeBand.of(looks)]}"
             )
-    if measured.point is not None and not version.scope.covers_film(measured.point):
-        raise PopulationNotValidated(
-            "The film is unlike those that the model was validated on, "
-            "in the patient's age or in how it was taken."
-        )
-    assert measured.log_odds is not None, "The film was measured without a version."
-    return float(version.calibration.probability(measured.log_odds))
+        for years, doubt in doubts.items():
+            if not self._points(years, known.machine):
+                local = [
+                    point.ages for point in self._local.values() if known.machine in point.machines
+                ]
+                covered = age_ranges([*self.version.scope.ages, *local])
+                raise PopulationNotValidated(f"The model covers ages {covered}, and {doubt}.")
 
-
-def probability(node: Node, version: ModelVersion, film: Film) -> float:
-    """Both steps, for a film of which nothing is known but its own tags."""
-    known = film.metadata or DicomMetadata()
-    measured = measure(node, version, film)
-    return decide(version, measured, known.modality, known.view, [known.age_years])
+    def _is_like_evidence(self, measured: Measurement, point: OperatingPoint, age: float) -> bool:
+        if measured.point is None:
+            return True
+        own = [point.centre] if isinstance(point, LocalPoint) else self.version.scope.centres(age)
+        detector = networks.detector(self._node)
+        return any(centre and detector.is_near(measured.point, centre) for centre in own)
 
 
 def warm_up(node: Node) -> None:

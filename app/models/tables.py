@@ -41,3 +41,34 @@ class ServingState(SingleRow):
     served_version_id: Mapped[str | None] = mapped_column(ForeignKey("model_versions.id"))
     """This node's. It follows the federation's once that has passed here, unless it is pinned."""
     pinned: Mapped[bool] = mapped_column(default=False)
+    shadow: Mapped[bool] = mapped_column(default=False)
+    """Whether results stay hidden until the study has its verdict."""
+
+
+class StatedAges(SingleRow):
+    """The range of this hospital's patients' ages, if an admin has stated it."""
+
+    __tablename__ = "stated_ages"
+
+    youngest: Mapped[int | None]
+    oldest: Mapped[int | None]
+
+    @property
+    def range(self) -> tuple[int, int] | None:
+        return (
+            None if self.youngest is None or self.oldest is None else (self.youngest, self.oldest)
+        )
+
+
+class StoredPoint(Table):
+    """A local operating point. The row stays for good, since predictions refer to it."""
+
+    __tablename__ = "operating_points"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    version_id: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), index=True)
+    point_json: Mapped[Json]
+    applied_by: Mapped[str]
+    applied_at: Mapped[datetime]
+    """The same for points that were applied together."""
+    reverted_at: Mapped[datetime | None]

@@ -13,20 +13,19 @@ from sqlalchemy.exc import DBAPIError
 from app.core import outages, tls
 from app.core.database import now
 from app.core.errors import Problem
-from app.core.formats import counted
 from app.core.node import Node
 from app.core.settings import Settings
 from app.core.tables import NodeRecord
-from app.hub import members
 from app.jobs.heartbeat import has_worker
 from app.jobs.queue import celery_app
 from app.jobs.tables import WorkerStatus
 from app.models import registry
 from app.models.tables import ServingState
+from app.operations import readiness
 from app.operations.startup import open_node
 from app.site.client import HubClient
 from app.site.tables import Membership
-from app.studies import cohorts
+from ml.evaluation.criteria import MIN_CASES
 from ml.training import hardware
 
 LOW_DISK = 2_000_000_000
@@ -152,17 +151,15 @@ def _model(node: Node) -> Finding:
 
 def _data(node: Node) -> Finding:
     with node.transaction() as session:
-        summary, coordinates = cohorts.summary(session), members.has_members(session)
-    short = [
-        f"{split} needs {counted(counts.patients_needed, 'more patient')}"
-        for split, counts in summary.items()
-        if counts.patients_needed
-    ]
-    if not short:
-        return Finding("data", Health.OK, "There are enough patients to train and to validate.")
-    if coordinates and not any(counts.patients for counts in summary.values()):
-        return Finding("data", Health.OK, "This hub holds no images, and needs none.")
-    return Finding("data", Health.NOTE, f"Too little data: {', '.join(short)}.")
+        missing, alone = readiness.shortfalls(session), readiness.is_alone(session)
+    if missing:
+        return Finding("data", Health.NOTE, f"Too little data. {' '.join(missing)}")
+    if alone:
+        return Finding("data", Health.OK, "There are enough images for a round to be promoted.")
+    together = f"{MIN_CASES} held-back images of each class over all the hospitals"
+    return Finding(
+        "data", Health.OK, f"Nothing is missing here. A promotion also takes {together}."
+    )
 
 
 def _hub(node: Node) -> Finding | None:

@@ -21,6 +21,7 @@ class Standing(StrEnum):
     SERVING = "serving"
     WAITING = "waiting"
     """Promoted, and yet to be tried here."""
+    NEEDS_APPROVAL = "needs_approval"
     DECLINED_HERE = "declined_here"
     PASSED = "passed"
     HELD_BACK = "held_back"
@@ -97,7 +98,10 @@ def _of_stored(
 def _standing(state: ServingState, row: StoredVersion) -> Standing:
     if row.id == state.served_version_id:
         return Standing.SERVING
-    if row.local_validation and not row.local_validation.passed:
+    here = row.local_validation
+    if here and here.needs_approval and row.id == state.promoted_version_id:
+        return Standing.NEEDS_APPROVAL
+    if here and not here.passed:
         return Standing.DECLINED_HERE
     if row.id == state.promoted_version_id and not state.pinned:
         return Standing.WAITING

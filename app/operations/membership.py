@@ -112,4 +112,4 @@ def _forget_hub(session: Session, state: Membership) -> None:
     state.hub_error = consent.joined_run = consent.left_run = None
     serving.promoted_version_id = serving.served_version_id
     if not state.is_hub:
-        consent.automatic = False  # It was agreed with that federation, not with the next.
+        consent.automatic = False  # The consent applied to the old federation only.

@@ -17,7 +17,7 @@ from app.jobs.tables import Job
 from app.models import registry
 from app.models.tables import ServingState, StoredVersion
 from app.operations import training
-from app.studies import orphan_files
+from app.studies import measurements, orphan_files
 from app.studies.tables import Prediction
 from ml.files import write_atomically
 
@@ -25,7 +25,6 @@ KEPT_SERVED = 4
 """To roll back to, besides the first that the node served."""
 KEPT_NEWEST = 3
 """Of all the weights, served or not: to start a run from, or to add the next step to."""
-KEPT_STATISTICS = 200
 ABANDONED_SECONDS = 600
 IMPORT_SECONDS = 24 * 3600
 _DIGEST = re.compile(r"[0-9a-f]{64}")
@@ -53,7 +52,9 @@ def prune(node: Node) -> None:
             shutil.rmtree(node.work, ignore_errors=True)
         queue.forget_delivered(session, node)
     _delete(_newest_first(node.steps.files())[KEPT_NEWEST:])
-    _delete(_newest_first(node.statistics.glob("*"))[KEPT_STATISTICS:])
+    for scores in node.image_cache.glob(f"{measurements.SCORES}*"):
+        if scores.stem.removeprefix(measurements.SCORES) not in node.weights:
+            shutil.rmtree(scores, ignore_errors=True)
     _delete(file for file in node.precisions.glob("*") if file.stem not in node.weights)
 
 

@@ -3,7 +3,6 @@
 import app.accounts.tables
 import app.audit.tables
 import app.core.tables
-import app.data.tables
 import app.hub.tables
 import app.jobs.tables
 import app.models.tables

@@ -11,11 +11,12 @@ from app.core.credentials import hashed, new_secret
 from app.core.node import Node
 from app.core.settings import Settings
 from app.core.tables import NodeLock, NodeRecord
-from app.data.tables import StatedAges
+from app.hub import runs
 from app.hub.tables import HubState, Site
 from app.jobs.tables import WorkerStatus
 from app.models import registry
-from app.models.tables import ServingState
+from app.models.tables import ServingState, StatedAges
+from app.operations import readiness
 from app.site.tables import Consent, Membership
 from app.studies import backfill
 
@@ -30,10 +31,23 @@ def open_node(settings: Settings | None = None) -> Node:
         with node.transaction() as session:
             if session.scalar(select(NodeRecord.id)) is None:
                 _found(session)
-            if node.settings.shipped_model and registry.promoted(session) is None:
-                registry.serve_shipped(session, node.weights)
-        backfill.read_stored_tags(node)
+            if node.settings.shipped_model:
+                _take_shipped(session, node)
+        if backfill.read_stored_tags(node):
+            backfill.find_age_bands(node)
     return node
+
+
+def _take_shipped(session: Session, node: Node) -> None:
+    """A new node serves it at once. One that is still on an older one validates it first."""
+    promoted, state = registry.promoted(session), ServingState.of(session)
+    if promoted is None:
+        version = registry.offer_shipped(session, node.weights)
+        registry.serve(session, version, "It came with the package.")
+    elif promoted.is_shipped and promoted.id != registry.shipped().id and not state.pinned:
+        is_idle = readiness.is_alone(session) and not runs.open_round(session)
+        if is_idle and promoted.id == state.served_version_id:
+            registry.offer_shipped(session, node.weights)
 
 
 def _found(session: Session) -> None:

@@ -1,10 +1,10 @@
 """Everything that passes between a site and its hub, apart from tensors."""
 
-from typing import Annotated, Literal, Protocol, Self
+from typing import Annotated, Literal, Protocol
 
-from pydantic import AfterValidator, BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field
 
-from app.core.fields import Age, Count, Digest, HexId, Input, Name, Number
+from app.core.fields import Count, Digest, HexId, Input, Name, Number
 from app.models.version import ModelVersion, Network
 from app.protocol.recipe import Epochs, InputSize, Recipe
 from app.protocol.reports import RoundReport
@@ -12,9 +12,10 @@ from app.protocol.states import Stage
 from ml.evaluation.metrics import BINS, Tally
 from ml.federated.bounds import Share
 from ml.patients import MIN_PATIENTS
-from ml.scope.populations import DIMENSIONS, Population
+from ml.scope.age_bands import AgeBand
+from ml.scope.populations import DIMENSIONS
 
-PROTOCOL = "1"
+PROTOCOL = "2"
 """Both sides send it in `PROTOCOL_HEADER`. It rises when a message changes."""
 PROTOCOL_HEADER = "Pneumofed-Protocol"
 MAX_WEIGHTS_BYTES = 50_000_000
@@ -156,10 +157,10 @@ class Receipt(BaseModel):
 
 
 def _plausible(tally: Tally) -> Tally:
-    for counts in (tally.normal, tally.pneumonia):
+    for counts in (tally.normal, tally.pneumonia, tally.other):
         if len(counts) != BINS or min(counts) < 0 or sum(counts) > MAX_IMAGES:
             raise ValueError(f"each class needs {BINS} counts, of {MAX_IMAGES} images at most")
-    if not any(tally.cases):
+    if not tally.images:
         raise ValueError("a tally needs at least one image")
     if not 0 <= tally.loss_sum <= 1e15:
         raise ValueError("the loss must be a finite number, and not negative")
@@ -169,31 +170,16 @@ def _plausible(tally: Tally) -> Tally:
 PlausibleTally = Annotated[Tally, AfterValidator(_plausible)]
 
 
-class Ages(Input, from_attributes=True):
-    """Of a hospital's labelled patients, in completed years."""
+class CohortScores(Input):
+    """Of a site's held-back patients in one age band."""
 
-    youngest: Age
-    oldest: Age
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.youngest > self.oldest:
-            raise ValueError("the youngest cannot be older than the oldest")
-        return self
+    candidate: PlausibleTally = Field(description="By the aggregate.")
+    baseline: PlausibleTally | None = Field(description="By the promoted version.")
+    centre: list[Annotated[float, Field(ge=-1e4, le=1e4)]] = Field(
+        min_length=DIMENSIONS, max_length=DIMENSIONS, description="The mean of the scope features."
+    )
 
 
 class Scores(Input):
     weights: Digest | None = Field(default=None, description="The aggregate that was scored.")
-    calibration: PlausibleTally = Field(description="The aggregate, on the calibration patients.")
-    candidate: PlausibleTally = Field(description="The aggregate, on the validation patients.")
-    baseline: PlausibleTally | None = Field(description="The served version, on the same ones.")
-    centre: list[Annotated[float, Field(ge=-1e4, le=1e4)]] = Field(
-        min_length=DIMENSIONS,
-        max_length=DIMENSIONS,
-        description="The mean of the scope features over both groups of patients.",
-    )
-    ages: Ages
-
-    def population(self, name: str) -> Population:
-        images = sum(self.calibration.cases) + sum(self.candidate.cases)
-        return Population(name, images, self.centre, (self.ages.youngest, self.ages.oldest))
+    cohorts: dict[AgeBand, CohortScores] = Field(min_length=1)

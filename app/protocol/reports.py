@@ -9,6 +9,7 @@ from app.protocol.recipe import Recipe
 from app.protocol.states import RoundState, RunEnding, Stage, WorkState
 from ml.evaluation.criteria import Metric
 from ml.evaluation.metrics import Metrics
+from ml.scope.age_bands import AgeBand
 
 
 class SiteWork(BaseModel):
@@ -30,14 +31,17 @@ class UpdateReport(BaseModel):
 
 class SiteResult(BaseModel):
     site: str
+    age_band: AgeBand | None = Field(
+        default=None, description="Null in the first release's rounds."
+    )
     metrics: Metrics
-    baseline: Metrics | None = Field(default=None, description="The served version's, there.")
-    shortfall: str | None = Field(description="Why it does not cover this site's patients.")
+    baseline: Metrics | None = Field(default=None, description="The promoted version's, there.")
+    shortfall: str | None = Field(description="Why it is no evidence for these patients.")
     labels_swapped: bool = False
 
 
 class Gate(BaseModel):
-    """What the hub's operator asks of a version, beyond the floor and losing nothing."""
+    """What the hub's operator asks of a version, beyond the floor and non-inferiority."""
 
     metric: Metric = Metric.AUC
     margin: float = Field(default=0, ge=0, le=1, description="The least gain in the metric.")

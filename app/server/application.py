@@ -26,6 +26,8 @@ from app.web.studies import prediction_routes
 from app.web.studies import routes as study_routes
 from app.web.training import pages as training_pages
 from app.web.training import routes as training_routes
+from app.web.validation import pages as validation_pages
+from app.web.validation import routes as validation_routes
 
 DESCRIPTION = """\
 Pneumonia decision support for chest X-rays. It is not a certified medical device.
@@ -43,6 +45,8 @@ ROUTERS: list[APIRouter] = [
     data_routes.managing,
     data_routes.unpacking,
     data_pages.managing,
+    validation_routes.managing,
+    validation_pages.managing,
     monitoring_routes.api,
     monitoring_routes.pages,
     training_routes.running,

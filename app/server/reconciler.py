@@ -25,6 +25,7 @@ from app.protocol.states import STAGE_DURING
 from app.site import adoption
 from app.site.check_in import check_in
 from app.site.client import HubClient
+from app.studies import backfill
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +82,7 @@ def reconciling(node: Node) -> Iterator[None]:
 
     def prune() -> float:
         pruning.prune(node)
+        backfill.find_age_bands(node)
         return PRUNING_SECONDS
 
     def sweep() -> float:

@@ -1,7 +1,8 @@
 """Whether this node serves the version that the hub has promoted.
 
-The hub's gate judges all the hospitals together. A node with enough cases of its own does not
-take its word: it tries the version on them first. Those figures stay here.
+The hub's gate judges all the hospitals together. A node first refits its own operating points,
+validates the version on its own films, and checks that it would go on answering what it answers
+now. Those figures stay here.
 """
 
 from pydantic import BaseModel
@@ -11,27 +12,31 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.database import Json
+from app.core.errors import Conflict
 from app.core.node import Node
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
-from app.models import registry
+from app.models import local_points, registry
+from app.models.serving import Rule
 from app.models.tables import ServingState, StoredVersion
 from app.models.version import LocalValidation, ModelVersion
 from app.protocol.messages import Limits
-from app.site import downloads, scoring
+from app.site import downloads
 from app.site.tables import Consent
-from app.studies import cohorts
-from app.studies.tables import Prediction
-from ml.evaluation import criteria
-from ml.evaluation.metrics import Metrics
-from ml.patients import Split
+from app.studies.tables import Image
+from app.validation import comparison, narrowing, refitting, report
+from app.validation.cases import StoredFilms
+from app.validation.performance import Answered
 from ml.progress import Progress, part
-from ml.scope.populations import Population
+
+_ASK = "An admin must approve it."
 
 
 class LocalValidationOrder(BaseModel):
     candidate: str
     served: str | None
+    local_points: list[int]
+    """The served version's. If they change meanwhile, the job starts again."""
 
 
 def is_pending(session: Session) -> bool:
@@ -74,12 +79,12 @@ def _validated(session: Session, node: Node, version: ModelVersion) -> LocalVali
     """None until the worker has the result."""
     if objection := Limits.model_validate(Consent.of(session)).objection(version.input_size):
         return LocalValidation(passed=False, outcome=f"It was not tried here. {objection}")
-    own = cohorts.summary(session)[Split.VALIDATION]
-    if min(own.normal, own.pneumonia) < criteria.MIN_SITE_CASES:
-        return _without_cases(session, version)
-    order = LocalValidationOrder(
-        candidate=version.id, served=ServingState.of(session).served_version_id
-    )
+    served = ServingState.of(session).served_version_id
+    labelled = select(Image.id).where(Image.verdict.is_not(None)).limit(1)
+    if not narrowing.has_answered(session) and session.scalar(labelled) is None:
+        return LocalValidation(passed=True, outcome=comparison.NO_CASES)
+    points = list(local_points.standing(session, node, served)) if served else []
+    order = LocalValidationOrder(candidate=version.id, served=served, local_points=points)
     job = leases.want(session, Slot.ADOPTION, JobKind.TRY, 0, order.model_dump())
     if job.state == JobState.QUEUED:
         node.job_is_new.send()
@@ -88,51 +93,42 @@ def _validated(session: Session, node: Node, version: ModelVersion) -> LocalVali
     return LocalValidation.model_validate_json(job.result) if job.result else None
 
 
-def _without_cases(session: Session, version: ModelVersion) -> LocalValidation:
-    """The hub's word stands, unless the node may lose answers that its radiologists get today."""
-    served = registry.served(session)
-    if served and (lost := ", ".join(version.scope.lost_from(served.scope))):
-        answered = select(Prediction.id).where(Prediction.label.is_not(None))
-        if session.scalar(answered.limit(1)):
-            outcome = f"It would refuse films like those of {lost}, which this node answers now."
-            return LocalValidation(passed=False, outcome=outcome)
-    cases = f"{criteria.MIN_SITE_CASES} validation cases of each class"
-    return LocalValidation(passed=True, outcome=f"It was not tried here, which takes {cases}.")
+def approve(session: Session, node: Node, version_id: str) -> ModelVersion:
+    """Serve a version that was held only because it answers less. The node is not pinned to it."""
+    state, version = (
+        ServingState.locked(session),
+        registry.with_weights(session, node.weights, version_id),
+    )
+    stored = session.get_one(StoredVersion, version_id)
+    waiting = stored.local_validation
+    if not waiting or not waiting.needs_approval or state.promoted_version_id != version_id:
+        raise Conflict("nothing_to_approve", f"Version {version_id} is not waiting for approval.")
+    outcome = f"An admin approved it. {waiting.outcome.removesuffix(_ASK).strip()}"
+    approved = {"passed": True, "needs_approval": False, "outcome": outcome}
+    stored.local_validation_json = waiting.model_copy(update=approved).model_dump(mode="json")
+    state.pinned = False
+    registry.serve(session, version, outcome)
+    return version
 
 
 def validate_locally(node: Node, details: Json, progress: Progress) -> str:
-    """The worker's part. The node has usually scored both versions already, in the round."""
+    """The worker's part. The round has usually left most of these films' scores in the cache."""
     order = LocalValidationOrder.model_validate(details)
     with node.transaction() as session:
-        new = registry.get(session, order.candidate)
-        old = registry.get(session, order.served) if order.served else None
-        cases = cohorts.everyone_in(session, node, Split.VALIDATION)
-        held_back = cohorts.everyone_in(session, node, Split.CALIBRATION) + cases
+        versions = [registry.get(session, each) for each in (order.candidate, order.served) if each]
+    narrowed = refitting.carry_over(node, versions[0], progress=part(progress, 0, 4))
+    with node.transaction() as session:
+        new, *old = (Rule(session, node, version) for version in versions)
+    films = StoredFilms.to_judge(node, versions)
 
-    def measure(version: ModelVersion, step: int) -> Metrics:
-        counts = scoring.tally(node, version, cases, part(progress, step, 3))
-        return counts.metrics(version.calibration.cut)
+    def answers(rule: Rule, step: int) -> list[Answered]:
+        sample = films.measured(node, rule.version, part(progress, step, 4))
+        return report.answer_all(rule, sample.cases)[0]
 
-    centre = scoring.centre(node, held_back, part(progress, 0, 3))
-    here = Population("here", len(held_back), centre, ages=(0, 0))
-    metrics, baseline = measure(new, 1), measure(old, 2) if old else None
-    passed, outcome = decide(
-        metrics if new.scope.covers_population(here) else None,
-        baseline if old and old.scope.covers_population(here) else None,
-    )
-    return LocalValidation(
-        passed=passed, outcome=outcome, metrics=metrics, baseline=baseline
-    ).model_dump_json()
-
-
-def decide(candidate: Metrics | None, served: Metrics | None) -> tuple[bool, str]:
-    """Each is None if that version refuses this hospital's films."""
-    if candidate is None and served is None:
-        return True, "It does not cover this hospital's patients, so their films stay refused."
-    if candidate is None:
-        return False, "It would no longer cover this hospital's patients."
-    if objection := criteria.below_floor(candidate) or (
-        served and criteria.clear_loss(candidate, served)
-    ):
-        return False, f"It failed on this hospital's patients. {objection}"
-    return True, "It passed on this hospital's patients."
+    judged = comparison.judge(new, answers(new, 1), answers(old[0], 2) if old else [])
+    if old:
+        narrowed += narrowing.losses(node, old[0], new, part(progress, 3, 4))
+    if narrowed and judged.passed:
+        held = {"passed": False, "needs_approval": True, "outcome": " ".join([*narrowed, _ASK])}
+        judged = judged.model_copy(update=held)
+    return judged.model_dump_json()

@@ -46,7 +46,7 @@ def check_in(node: Node) -> str | None:
 def _message(session: Session, state: Membership) -> CheckIn:
     data, consent = cohorts.summary(session), Consent.of(session)
     training = data[Split.TRAINING]
-    images = 0 if training.patients_needed else training.normal + training.pneumonia
+    images = 0 if training.patients_needed else training.images
     last_ended = session.scalar(select(func.max(MirroredRound.number)).where(MirroredRound.ended))
     work = None
     if job := leases.current(session, Slot.SITE):
@@ -59,9 +59,7 @@ def _message(session: Session, state: Membership) -> CheckIn:
         )
     return CheckIn(
         can_train=bool(images),
-        can_validate=not any(
-            data[split].patients_needed for split in (Split.CALIBRATION, Split.VALIDATION)
-        ),
+        can_validate=not data[Split.VALIDATION].patients_needed,
         # Rounded, or else the hub would see each film being labelled.
         most_images=images and 1 << (images - 1).bit_length(),
         limits=Limits.model_validate(consent),

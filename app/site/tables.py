@@ -24,7 +24,7 @@ class Membership(SingleRow):
     """The only one trusted for the hub. None if a certificate authority vouches for it."""
     hub_error: Mapped[str | None]
     timeline: Mapped[str | None]
-    """The hub's, as of the mirrored rounds."""
+    """The hub's timeline when its rounds were last copied here."""
     site_name: Mapped[str]
     site_credential: Mapped[str]
     """The only secret kept readable, because the node has to present it."""

@@ -9,8 +9,7 @@ from app.core import outages
 from app.core.database import Json
 from app.core.errors import Conflict, InvalidInput
 from app.core.node import Node
-from app.data.tables import StatedAges
-from app.protocol.messages import Ages, Scores, TrainingOrder, ValidationOrder
+from app.protocol.messages import Scores, TrainingOrder, ValidationOrder
 from app.protocol.recipe import Strategy
 from app.site import downloads, scoring
 from app.site.client import HubClient
@@ -18,11 +17,13 @@ from app.site.tables import Consent
 from app.site.workspace import Workspace
 from app.studies import cohorts
 from ml.network import weights
-from ml.patients import MIN_PATIENTS, Split
+from ml.patients import MIN_PATIENTS
 from ml.progress import Progress, part
 from ml.training import local_training
 from ml.training.dataset import Dataset, Example
 from ml.training.hardware import Hardware
+
+TOO_FEW = "The hospital has too few patients to hide one."
 
 
 def train(node: Node, details: Json, progress: Progress) -> None:
@@ -30,7 +31,7 @@ def train(node: Node, details: Json, progress: Progress) -> None:
     size = order.recipe.input_size
     with node.transaction() as session:
         batch_size = Consent.of(session).batch_size or order.recipe.batch_size
-        dataset = Dataset(cohorts.in_use(session, node, Split.TRAINING), size, node.image_cache)
+        dataset = Dataset(cohorts.training_in_use(session, node), size, node.image_cache)
     workspace = Workspace(node, order, batch_size, dataset)
     if not workspace.is_begun:  # Images labelled since it began wait for the next round.
         examples = _enough_to_hide_one(cohorts.training_examples(node, order.round_number))
@@ -69,21 +70,16 @@ def _plan(order: TrainingOrder, batch_size: int) -> local_training.TrainingPlan:
 def validate(node: Node, details: Json, progress: Progress) -> None:
     order = ValidationOrder.model_validate(details)
     new, old = order.candidate, order.baseline
-    fitting = _enough_to_hide_one(cohorts.held_back_examples(node, Split.CALIBRATION))
-    judging = _enough_to_hide_one(cohorts.held_back_examples(node, Split.VALIDATION))
-    with node.transaction() as session:
-        ages = Ages.model_validate(StatedAges.of(session))
+    if not (held_back := cohorts.held_back_examples(node)):
+        raise Conflict("not_enough_data", TOO_FEW)
 
     for network in filter(None, (old, new)):
         downloads.fetch_weights(node, network.weights)
-    scores = Scores(
-        weights=new.weights,
-        centre=scoring.centre(node, fitting + judging, part(progress, 0, 4)),
-        calibration=scoring.tally(node, new, fitting, part(progress, 1, 4)),
-        candidate=scoring.tally(node, new, judging, part(progress, 2, 4)),
-        baseline=old and scoring.tally(node, old, judging, part(progress, 3, 4)),
-        ages=ages,
-    )
+    by_band = {
+        band: scoring.of_cohort(node, cohort, new, old, part(progress, index, len(held_back)))
+        for index, (band, cohort) in enumerate(held_back.items())
+    }
+    scores = Scores(weights=new.weights, cohorts=by_band)
     progress(1)
     HubClient.of(node).deliver_scores(order.round_number, scores)
 
@@ -91,5 +87,5 @@ def validate(node: Node, details: Json, progress: Progress) -> None:
 def _enough_to_hide_one(examples: list[Example]) -> list[Example]:
     # A hub can order anything, whatever the site said it was able to do.
     if len({example.person for example in examples}) < MIN_PATIENTS:
-        raise Conflict("not_enough_data", "The hospital has too few patients to hide one.")
+        raise Conflict("not_enough_data", TOO_FEW)
     return examples

@@ -4,10 +4,12 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from app.core.errors import InvalidInput
+from app.core.errors import Conflict, InvalidInput
 from app.studies.intake import Receipt
+from app.studies.shadow import HIDDEN
 from ml.labels import Label
 from ml.refusals import OutOfScope
+from ml.scope.age_bands import AgeBand
 
 
 class Answer(BaseModel):
@@ -16,8 +18,16 @@ class Answer(BaseModel):
         description="`normal` means no pneumonia was detected; other findings are not assessed.",
         examples=["pneumonia"],
     )
-    probability: float = Field(description="Of pneumonia.", examples=[0.973])
+    probability: float = Field(
+        description="Of pneumonia, at the prevalence of this hospital's operating point, "
+        "or else if half of all films had it.",
+        examples=[0.973],
+    )
     threshold: float = Field(description="The label is `pneumonia` from here up.", examples=[0.81])
+    score: float = Field(
+        description="Log-odds above the threshold. Rank films by it.", examples=[2.1]
+    )
+    age_band: AgeBand = Field(description="The group whose threshold was used.")
     model_version: str = Field(examples=["3fa85f64b2c1"])
     accession_number: str | None = Field(examples=["A2611-0042"])
     study_instance_uid: str | None = Field(examples=["2.25.1187236412"])
@@ -35,7 +45,11 @@ class Answer(BaseModel):
         if prediction.detail:
             refusal = {"reason": prediction.reason, **examination}
             raise InvalidInput(OutOfScope.code, prediction.detail, None, **refusal)
+        if prediction.hidden:
+            raise Conflict("result_hidden", HIDDEN, None, **examination)
         return cls(
+            score=prediction.score,
+            age_band=prediction.age_band,
             label=prediction.label,
             probability=prediction.probability,
             threshold=prediction.threshold,

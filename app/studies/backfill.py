@@ -1,17 +1,20 @@
-"""Reading the tags of files that were stored before the node kept UIDs, views and machines."""
+"""Filling in, from their files, what an earlier release did not keep of its images."""
 
 import logging
-from dataclasses import replace
+import re
 
 from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.studies import filing, identity, search
+from app.models.measuring import Measurement
+from app.studies import cohorts, identity, measurements, records, search
+from app.studies.identity import Stated
 from app.studies.tables import Image, Study
 from ml.imaging import decoding
 from ml.imaging.film import DicomMetadata
+from ml.patients import patient_from_file_name
 from ml.refusals import RefusedImage
 
 log = logging.getLogger(__name__)
@@ -25,14 +28,15 @@ _UNREAD = (
 )
 
 
-def read_stored_tags(node: Node) -> None:
-    """It commits as it goes, so a start that is interrupted carries on at the next."""
+def read_stored_tags(node: Node) -> bool:
+    """False if there were none to read. An interrupted start carries on at the next."""
     with node.transaction() as session:
         if session.scalar(select(Image.id).filter_by(is_dicom=None).limit(1)) is None:
-            return
+            return False
     log.warning("Upgrading: reading the tags of the stored files. This happens once.")
     while _read_some(node):
         pass
+    return True
 
 
 def _read_some(node: Node) -> bool:
@@ -41,12 +45,46 @@ def _read_some(node: Node) -> bool:
         images = session.scalars(_UNREAD).all()
         for image in images:
             tags, study = _tags_of(node, image), image.study
+            said = identity.of_file(tags, Stated(), file_name="", overrule=True)
+            if identity.differ(study.patient_id, said.patient_id):
+                said = said.without_patient()
+            guess = patient_from_file_name(study.file_name) == study.patient_id
+            study.patient_guessed = (
+                guess and not said.patient_id and identity.is_guess(study.file_name)
+            )
             image.is_dicom = tags is not None
-            if tags and identity.differ(study.patient_id, tags.patient_id):
-                tags = replace(tags, patient_id=None, issuer=None, patient_names=())
-            filing.note_tags(image, tags or DicomMetadata())
+            _note_discarded_dicom(image)
+            records.note_image(image, said)
+            records.note_study(study, said)
             search.index(study)
     return bool(images)
+
+
+def _note_discarded_dicom(image: Image) -> None:
+    """The release kept a picture in place of its DICOM, whose tags survive only in a refusal."""
+    for prediction in image.predictions:
+        if tag := re.search(r"Its DICOM (view|modality) is (.+), not ", prediction.detail or ""):
+            setattr(image, tag[1], tag[2])
+
+
+def find_age_bands(node: Node) -> None:
+    """For held-back images that have none. Those with no recorded age are decoded for it."""
+    lacking = select(Image).where(cohorts.HELD_BACK, Image.age_band.is_(None))
+    with node.transaction() as session:
+        ageless = [each.digest for each in session.scalars(lacking) if each.known.age is None]
+        if session.scalar(lacking.limit(1)) is None:
+            return
+    points = dict.fromkeys(ageless)
+    if node.settings.scope_check:
+        points = dict(zip(ageless, measurements.points(node, ageless), strict=True))
+    with node.transaction() as session:
+        take_lock(session)
+        for image in session.scalars(lacking).all():
+            use = image.use
+            if image.digest in points:
+                image.apparent_band = Measurement.at(node, points[image.digest], None).apparent_band
+            cohorts.place(session, image)
+            image.use = use  # It stays in the sums that it was in.
 
 
 def _tags_of(node: Node, image: Image) -> DicomMetadata | None:

@@ -37,7 +37,7 @@ class BatchWriter:
         batch_size: int = BATCH_SIZE,
         linger_seconds: float = LINGER_SECONDS,
     ) -> None:
-        """A leader waits for company only while `expects_more`, so a lone write is not delayed."""
+        """A commit waits for more writes only while `expects_more()`, so a lone one is quick."""
         self._node, self._expects_more = node, expects_more
         self._batch_size, self._linger_seconds = batch_size, linger_seconds
         self._waiting: list[_Write] = []

@@ -1,84 +1,145 @@
 """The patients that this hospital trains on and validates on.
 
-Two sums that differ by one patient reveal that patient. So a held-back cohort changes by
+A cohort is the held-back patients of one age band, whose scores the hub gets as one sum. Two sums
+that differ by one patient reveal that patient. So a cohort changes by
 `MIN_PATIENTS` patients at once or not at all. New patients wait until there are that many. When
 fewer leave, others are set aside with them ("rest") to make up the number.
 """
 
+from collections import Counter, defaultdict
+
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, delete, func, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, joinedload
 
 from app.core.blobs import digest_of
 from app.core.lock import take_lock
 from app.core.node import Node
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
+from app.models import ages
+from app.models.tables import StatedAges
 from app.studies.states import Use, Verdict
 from app.studies.tables import Departure, Image
-from ml.labels import Label
+from ml.labels import Finding
 from ml.patients import MIN_PATIENTS, Split, split_of
+from ml.scope.age_bands import AgeBand
 from ml.training.dataset import Example
 
 
 class SplitCounts(BaseModel):
     normal: int
     pneumonia: int
+    other_finding: int
     patients: int
     without_patient: int = Field(description="Images with no known patient; each counts as one.")
     in_use: int = Field(description="Images that the latest round used.")
     patients_needed: int = Field(description="How many more before this split can be used.")
 
+    @property
+    def images(self) -> int:
+        return self.normal + self.pneumonia + self.other_finding
+
 
 DataSummary = dict[Split, SplitCounts]
 
 
+HELD_BACK = Image.split.in_([Split.CALIBRATION, Split.VALIDATION])
+
+
 def summary(session: Session) -> DataSummary:
-    return {split: _counts(session, split) for split in Split}
+    """The two held-back splits are used together, so they need the same number of patients."""
+    held_back = min(patients_needed(session, band) for band in held_back_bands(session) or [None])
+    return {split: _counts(session, split, held_back) for split in Split}
 
 
-def _counts(session: Session, split: Split) -> SplitCounts:
-    images, pneumonia, used, named, patients = session.execute(
+def _counts(session: Session, split: Split, held_back_needed: int) -> SplitCounts:
+    images, pneumonia, other, used, named, patients = session.execute(
         select(
             func.count(),
             func.count().filter(Image.verdict == Verdict.PNEUMONIA),
+            func.count().filter(Image.verdict == Verdict.OTHER_FINDING),
             func.count().filter(Image.use == Use.IN_USE),
             func.count(Image.patient),
             func.count(Image.patient.distinct()),
         ).where(Image.split == split)
     ).one()
     patients += images - named  # An image with no known patient counts as one.
-    towards_minimum = patients
-    if split != Split.TRAINING:
-        arrived, staying, resting = _outlook(session, split)
-        towards_minimum = arrived if len(staying) - len(resting) < MIN_PATIENTS else patients
     return SplitCounts(
-        normal=images - pneumonia,
+        normal=images - pneumonia - other,
         pneumonia=pneumonia,
+        other_finding=other,
         patients=patients,
         without_patient=images - named,
         in_use=used,
-        patients_needed=max(MIN_PATIENTS - towards_minimum, 0),
+        patients_needed=max(MIN_PATIENTS - patients, 0)
+        if split == Split.TRAINING
+        else held_back_needed,
     )
 
 
+def held_back_bands(session: Session) -> dict[AgeBand, Counter[Verdict]]:
+    """The held-back images of each verdict, by age band."""
+    kinds = Image.age_band, Image.verdict
+    counts = defaultdict[AgeBand, Counter[Verdict]](Counter)
+    for band, verdict, count in session.execute(
+        select(*kinds, func.count()).where(HELD_BACK).group_by(*kinds)
+    ):
+        if band and verdict:
+            counts[band][verdict] = count
+    return {band: counts[band] for band in AgeBand if band in counts}
+
+
+def patients_needed(session: Session, band: AgeBand | None) -> int:
+    """Before the band's cohort can be used."""
+    if band is None:
+        return MIN_PATIENTS
+    arrived, staying, resting = _pending_changes(session, band)
+    return 0 if len(staying) - len(resting) >= MIN_PATIENTS else max(MIN_PATIENTS - arrived, 0)
+
+
 def place(session: Session, image: Image) -> None:
-    """Put the image in the split where it belongs now."""
+    """Put the image in the split and the cohort where it belongs now."""
     patient = image.study.patient
     split = None if image.exclusion else split_of(patient)
-    if (split, patient) != (image.split, image.patient):
+    band = _band_of(session, image) if split not in (None, Split.TRAINING) else None
+    if (split, patient, band) != (image.split, image.patient, image.age_band):
         withdraw(session, image)
-        image.split, image.patient = split, patient
-    left = session.get(Departure, image.id) if split and image.use == Use.WAITING else None
-    if left and (left.person, left.verdict) == (_person(patient), image.verdict):
+        image.split, image.patient, image.age_band = split, patient, band
+    left = session.get(Departure, image.id) if band and image.use == Use.WAITING else None
+    if left and (left.person, left.verdict, left.age_band) == (
+        _person(patient),
+        image.verdict,
+        band,
+    ):
         session.delete(left)  # The change was undone before any sum could show it.
         image.use = Use.IN_USE
 
 
+def _band_of(session: Session, image: Image) -> AgeBand | None:
+    if (recorded := image.known.age) is not None:
+        return AgeBand.of(recorded)
+    if image.apparent_band is None:
+        return None
+    return AgeBand.of(ages.age_of(None, image.apparent_band, StatedAges.of(session).range))
+
+
+def place_held_back(session: Session) -> None:
+    """After the hospital's stated ages have changed."""
+    for image in session.scalars(
+        select(Image).where(HELD_BACK).options(joinedload(Image.study))
+    ).all():
+        place(session, image)
+
+
 def withdraw(session: Session, image: Image) -> None:
     """Take the image out of use, before it changes."""
-    if image.use == Use.IN_USE and image.split != Split.TRAINING:
-        was = {"person": _person(image.patient), "split": image.split, "verdict": image.verdict}
+    if image.use == Use.IN_USE and image.age_band:
+        was = {
+            "person": _person(image.patient),
+            "age_band": image.age_band,
+            "verdict": image.verdict,
+        }
         session.merge(Departure(image_id=image.id, **was))
     restart_job_using(session, image)
     image.use = Use.WAITING
@@ -97,36 +158,49 @@ def training_examples(node: Node, round_number: int) -> list[Example]:
         take_lock(session)
         taken = {"use": Use.IN_USE, "last_round": round_number}
         session.execute(update(Image).filter_by(split=Split.TRAINING).values(taken))
-        return in_use(session, node, Split.TRAINING)
+        return training_in_use(session, node)
 
 
-def held_back_examples(node: Node, split: Split) -> list[Example]:
+def held_back_examples(node: Node) -> dict[AgeBand, list[Example]]:
+    """The cohorts that have enough patients to hide one."""
+    usable = {}
     with node.transaction() as session:
         take_lock(session)
-        arrived, _, resting = _outlook(session, split)
-        if arrived >= MIN_PATIENTS:
-            _set_use(session, Image.split == split, Use.IN_USE)
-        else:
-            _set_use(session, Image.patient.in_(resting) & (Image.use == Use.IN_USE), Use.RESTING)
-        session.execute(delete(Departure).filter_by(split=split))
-        return in_use(session, node, split)
+        for band in AgeBand:
+            arrived, _, resting = _pending_changes(session, band)
+            cohort = HELD_BACK & (Image.age_band == band)
+            if arrived >= MIN_PATIENTS:
+                _set_use(session, cohort, Use.IN_USE)
+            else:
+                _set_use(
+                    session,
+                    cohort & Image.patient.in_(resting) & (Image.use == Use.IN_USE),
+                    Use.RESTING,
+                )
+            examples = _in_use(session, node, cohort)
+            if len({example.person for example in examples}) >= MIN_PATIENTS:
+                usable[band] = examples
+        session.execute(delete(Departure))
+    return usable
 
 
-def _outlook(session: Session, split: Split) -> tuple[int, list[str | None], list[str | None]]:
+def _pending_changes(
+    session: Session, band: AgeBand
+) -> tuple[int, list[str | None], list[str | None]]:
     """The number of new patients, those in use, and those to set aside if the new are too few."""
-    staying, resting = _patients(session, split, Use.IN_USE), []
-    if departed := set(session.scalars(select(Departure.person).filter_by(split=split))):
-        cover = [patient for patient in staying if _person(patient) not in departed]
-        resting = cover[: max(MIN_PATIENTS - len(departed), 0)]
-    return len(_patients(session, split, Use.WAITING)), staying, resting
+    staying, resting = _patients(session, band, Use.IN_USE), []
+    if departed := set(session.scalars(select(Departure.person).filter_by(age_band=band))):
+        others = [patient for patient in staying if _person(patient) not in departed]
+        resting = others[: max(MIN_PATIENTS - len(departed), 0)]
+    return len(_patients(session, band, Use.WAITING)), staying, resting
 
 
 def _person(patient: str | None) -> str:
     return digest_of(str(patient).encode())
 
 
-def _patients(session: Session, split: Split, use: Use) -> list[str | None]:
-    patients = select(Image.patient).distinct().filter_by(split=split, use=use)
+def _patients(session: Session, band: AgeBand, use: Use) -> list[str | None]:
+    patients = select(Image.patient).distinct().where(HELD_BACK).filter_by(age_band=band, use=use)
     return list(session.scalars(patients.order_by(Image.patient)))
 
 
@@ -134,18 +208,13 @@ def _set_use(session: Session, which: ColumnElement[bool], use: Use) -> None:
     session.execute(update(Image).where(which).values(use=use))
 
 
-def in_use(session: Session, node: Node, split: Split) -> list[Example]:
-    return _examples(session, node, split=split, use=Use.IN_USE)
+def training_in_use(session: Session, node: Node) -> list[Example]:
+    return _in_use(session, node, Image.split == Split.TRAINING)
 
 
-def everyone_in(session: Session, node: Node, split: Split) -> list[Example]:
-    """Waiting and resting patients too, for figures that stay in the hospital."""
-    return _examples(session, node, split=split)
-
-
-def _examples(session: Session, node: Node, **which: Split | Use) -> list[Example]:
-    rows = select(Image.digest, Image.verdict, Image.patient).filter_by(**which)
+def _in_use(session: Session, node: Node, which: ColumnElement[bool]) -> list[Example]:
+    rows = select(Image.digest, Image.verdict, Image.patient).where(which, Image.use == Use.IN_USE)
     return [
-        Example(node.images.path(digest), digest, Label(str(verdict)), patient)
+        Example(node.images.path(digest), digest, Finding(str(verdict)), patient)
         for digest, verdict, patient in session.execute(rows)
     ]

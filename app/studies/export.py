@@ -14,7 +14,8 @@ _OF_LABEL = ("label", "labelled_by", "labelled_at")
 _OF_USE = ("split", "exclusion")
 _OF_EXAMINATION = ("accession_number", "study_instance_uid", "issuer")
 _OF_IMAGE = ("view", "machine")
-_COLUMNS = _OF_STUDY, _OF_PREDICTION, _OF_LABEL, _OF_USE, _OF_EXAMINATION, _OF_IMAGE
+_OF_GROUP = ("score", "age_band", "local_point_id")
+_COLUMNS = _OF_STUDY, _OF_PREDICTION, _OF_LABEL, _OF_USE, _OF_EXAMINATION, _OF_IMAGE, _OF_GROUP
 # Also after a semicolon, where Excel starts a new cell in much of the world.
 _FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 _ROWS_AT_ONCE = 200
@@ -31,7 +32,15 @@ def as_csv(studies: Iterable[Study]) -> Iterator[str]:
 
 def _row(study: Study) -> list[str]:
     image = study.key_image
-    sources = study, image.prediction, next(iter(study.labels), None), image, study, image
+    sources = (
+        study,
+        image.prediction,
+        next(iter(study.labels), None),
+        image,
+        study,
+        image,
+        image.prediction,
+    )
     parts = zip(sources, _COLUMNS, strict=True)
     return [_cell(part and getattr(part, name)) for part, names in parts for name in names]
 

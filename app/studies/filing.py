@@ -8,29 +8,25 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from sqlalchemy import bindparam, select
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm import Session
 
+from app.audit import log as audit
+from app.audit.tables import Topic
 from app.core.blobs import Incoming
 from app.core.database import now
 from app.core.fields import displayable
 from app.core.node import Node
-from app.studies import cohorts, identity, orphan_files, search
-from app.studies.identity import Stated
+from app.studies import cohorts, identity, orphan_files, records
+from app.studies.identity import Identity, Stated
 from app.studies.states import Use
 from app.studies.tables import Image, Study, new_id
 from ml import folders
 from ml.imaging.film import DicomMetadata
-from ml.patients import patient_key
+from ml.patients import patient_from_file_name, patient_key
 
 MAX_IMAGES = 32
 """In one study. Some anonymisers give all files one UID, and the rest then start another study."""
 
-_SAME_PIXELS = (
-    select(Image)
-    .where(Image.pixel_digest == bindparam("pixels"))
-    .options(joinedload(Image.study))
-    .order_by(Image.added_at)
-)
 _SAME_UID = select(Study).filter_by(study_instance_uid=bindparam("uid")).order_by(Study.added_at)
 
 
@@ -50,118 +46,129 @@ class Arrival:
         return displayable(self.path.name, 255) or "unnamed"
 
 
-def file(session: Session, node: Node, arrival: Arrival) -> Image:
-    """Call `refresh` afterwards, once any prediction or label has been added."""
-    tags = arrival.tags or DicomMetadata()
-    known = identity.combined(tags, arrival.stated, arrival.file_name, arrival.imported)
-    alike = same_pixels(session, arrival.pixel_digest)
-    examination = _examination(session, known, arrival)
-
-    if image := _already_here(alike, known, arrival):
-        if not arrival.imported:
-            identity.check_agreement(image.study, arrival.stated, "This picture's stored study")
-        _keep_better_file(session, node, image, arrival)
+def place_in_study(session: Session, node: Node, arrival: Arrival) -> Image:
+    """Find or make the file's image and study. The caller then updates the study's summary."""
+    said = identity.of_file(arrival.tags, arrival.stated, arrival.file_name, arrival.imported)
+    alike = records.same_pixels(session, arrival.pixel_digest)
+    examination = _examination(session, said, arrival)
+    if image := _already_here(alike, said, arrival):
+        _receive_again(session, node, image, said, arrival)
         if examination and examination is not image.study:
             _merge(session, image.study, examination)
     else:
-        image = _add(session, node, arrival, examination)
+        image = _new_image(session, node, arrival, alike)
+        (examination or _new_study(session, image.id, image)).images.append(image)
         if alike:
-            flag_twins(session, [*alike, image])
+            records.flag_twins(session, [*alike, image])
 
-    note_tags(image, known, overrule="patient_id" in arrival.stated.identifiers())
+    records.note_image(image, said)
+    records.note_study(image.study, said)
     if arrival.stated.age_years is not None:
         image.study.stated_age = arrival.stated.age_years
-    image.study.from_test_folder |= folders.is_held_out(arrival.path)
+    image.study.from_test_folder |= arrival.stated.is_test or folders.is_held_out(arrival.path)
     return image
 
 
-def refresh(session: Session, study: Study) -> None:
-    """Bring all that follows from the study's images up to date: its result, search and splits."""
-    leading = study.key_image.prediction
-    if latest := max(
-        (each.prediction.made_at for each in study.images if each.prediction), default=None
-    ):
-        study.read_at = latest
-    if leading:
-        study.result, study.priority = leading.result, leading.priority
-    unseen = any(image.may_be_frontal and image.verdict is None for image in study.images)
-    study.reopened = study.verdict is not None and unseen
-    search.index(study)
-    for image in study.images:
-        cohorts.place(session, image)
-
-
-def note_tags(image: Image, tags: DicomMetadata, overrule: bool = False) -> None:
-    """Fill in what is not known yet. Nothing known is lost, unless the patient is `overrule`d."""
-    study = image.study
-    for name in ("series_instance_uid", "sop_instance_uid", "modality", "view", "machine"):
-        setattr(image, name, getattr(image, name) or getattr(tags, name))
-    for name in ("study_instance_uid", "accession_number", "taken_on"):
-        setattr(study, name, getattr(study, name) or getattr(tags, name))
-    study.accession_key = study.accession_number and patient_key(study.accession_number)
-    if study.recorded_age is None:
-        study.recorded_age = tags.age_years
-
-    if overrule and identity.differ(study.patient_id, tags.patient_id):
-        study.patient_id = study.issuer = study.patient_name = study.other_names = None
-    if identity.may_be_one_patient(study, tags):
-        study.patient_id = study.patient_id or tags.patient_id
-        study.patient = study.patient_id and patient_key(study.patient_id)
-        study.issuer = study.issuer or tags.issuer
-        if names := list(dict.fromkeys([*study.patient_names, *tags.patient_names])):
-            study.patient_name, study.other_names = names[0], "\n".join(names[1:]) or None
-
-
-def same_pixels(session: Session, pixel_digest: str) -> list[Image]:
-    return list(session.scalars(_SAME_PIXELS, {"pixels": pixel_digest}))
-
-
-def twins(session: Session, study: Study) -> list[Study]:
-    """The other studies that hold one of this one's pictures."""
-    alike = (other for image in study.images for other in same_pixels(session, image.pixel_digest))
-    return list(dict.fromkeys(other.study for other in alike if other.study is not study))
-
-
-def flag_twins(session: Session, alike: list[Image]) -> None:
-    """For images with the same pixels, after one has been added or deleted."""
-    # Pixels that have trained must not validate, whichever of their studies is left.
-    last_round = max(filter(None, (image.last_round for image in alike)), default=None)
-    for image in alike:
-        image.last_round, image.study.two_patients = last_round, bool(twins(session, image.study))
-        refresh(session, image.study)
-
-
-def _already_here(alike: list[Image], known: DicomMetadata, arrival: Arrival) -> Image | None:
-    possible = [image for image in alike if identity.may_be_one_patient(image.study, known)]
-    possible.sort(key=lambda image: image.study.patient is None)  # A matching id is surest.
+def _already_here(alike: list[Image], said: Identity, arrival: Arrival) -> Image | None:
+    possible = [e for e in alike if identity.may_be_one_patient(identity.of_study(e.study), said)]
+    patient = said.patient_id and patient_key(said.patient_id)
+    possible.sort(key=lambda image: image.study.patient != patient)
     same_file = [image for image in alike if image.digest == arrival.file.digest]
-    own_id = identity.own_patient_id(arrival.tags, arrival.file_name)
+    tagged = arrival.tags and arrival.tags.patient_id
     if "patient_id" not in arrival.stated.identifiers():
-        if arrival.tags and arrival.tags.patient_id:
+        if tagged:
             possible += same_file  # An import overruled its id when it first came.
-    elif arrival.imported and own_id:  # It came under its own id, which a table now overrules.
-        possible += [image for image in same_file if image.study.patient == patient_key(own_id)]
+    elif arrival.imported and (own := tagged or patient_from_file_name(arrival.file_name)):
+        # It came under its own id, which a table now overrules.
+        possible += [image for image in same_file if image.study.patient == patient_key(own)]
     return next(iter(possible), None)
 
 
-def _examination(session: Session, known: DicomMetadata, arrival: Arrival) -> Study | None:
+def _examination(session: Session, said: Identity, arrival: Arrival) -> Study | None:
     """The study that the arrival's Study Instance UID puts it in, if that is here."""
-    if not known.study_instance_uid:
+    if not said.study_instance_uid:
         return None
-    studies = session.scalars(_SAME_UID, {"uid": known.study_instance_uid}).all()
-    fitting = [
-        study
-        for study in studies
-        if identity.may_be_one_patient(study, known)
-        and not identity.differ(study.accession_number, known.accession_number)
-    ]
+    studies = session.scalars(_SAME_UID, {"uid": said.study_instance_uid}).all()
+    fitting = [study for study in studies if _may_hold(study, said)]
     if studies and not fitting and not arrival.tags and not arrival.imported:
-        identity.check_agreement(studies[0], arrival.stated, "The study with that UID")
+        stored = identity.of_study(studies[0])
+        identity.check_agreement(stored, arrival.stated, "The study with that UID")
     return next((study for study in fitting if len(study.images) < MAX_IMAGES), None)
 
 
-def _add(session: Session, node: Node, arrival: Arrival, study: Study | None) -> Image:
-    image = Image(
+def _may_hold(study: Study, said: Identity) -> bool:
+    stored = identity.of_study(study)
+    if not (stored.patient_id and said.patient_id):  # Anonymised, so look for other signs.
+        dates, ages = {stored.taken_on, said.taken_on}, {study.age_years, said.age_years}
+        if len(dates - {None}) > 1 or len(ages - {None}) > 1:
+            return False
+    is_same_patient = identity.may_be_one_patient(stored, said)
+    return is_same_patient and identity.may_be_one_examination(stored, said)
+
+
+def _receive_again(
+    session: Session, node: Node, image: Image, said: Identity, arrival: Arrival
+) -> None:
+    """A later DICOM may correct the examination, and an import's table the patient."""
+    stored, is_dicom = identity.of_study(image.study), arrival.tags is not None
+    if not arrival.imported and not is_dicom:
+        identity.check_agreement(stored, arrival.stated, "This picture's stored study")
+    is_same_patient = identity.may_be_one_patient(stored, said)
+    new_patient = not is_same_patient and "patient_id" in arrival.stated.identifiers()
+    new_examination = is_dicom and not identity.may_be_one_examination(stored, said)
+    if new_patient or new_examination:
+        _reassign(session, image, new_patient, new_examination)
+
+    new_tags = any(
+        getattr(said, name) not in (None, getattr(image, name)) for name in records.OF_THE_PIXELS
+    )
+    is_better = is_dicom and (not image.is_dicom or new_tags or new_examination)
+    if (is_better and image.digest != arrival.file.digest) or image.digest not in node.images:
+        cohorts.restart_job_using(session, image)
+        orphan_files.release(session, node, image.digest)
+        image.digest = orphan_files.admit(session, node, arrival.file)
+        image.is_dicom, image.file_name = is_dicom, arrival.file_name
+
+
+def _reassign(session: Session, image: Image, patient: bool, examination: bool) -> None:
+    """Forget whose image it is, or of which examination. Its study's other images stay behind."""
+    former = image.study
+    if len(former.images) > 1:
+        cohorts.withdraw(session, image)
+        image.verdict, image.study = None, _new_study(session, new_id(), image)
+        records.note_study(image.study, identity.of_study(former))
+        image.study.from_test_folder = former.from_test_folder
+        records.flag_twins(session, records.same_pixels(session, image.pixel_digest))
+        former.two_patients = bool(records.twins(session, former))
+        records.update_summary(session, former)
+    study = image.study
+    if patient:
+        study.patient = study.patient_id = study.issuer = None
+        study.patient_name = study.other_names = None
+    if examination:
+        study.study_instance_uid = study.accession_number = None
+    audit.record(session, Topic.STUDY, "reassigned image", former.id, {"image": image.id})
+
+
+def _merge(session: Session, one: Study, other: Study) -> None:
+    """An image has turned out to be part of another study. Two verdicts are never merged."""
+    kept, gone = (one, other) if one.labels or not other.labels else (other, one)
+    if gone.labels or not _may_hold(kept, identity.of_study(gone)):
+        return
+    for image in list(gone.images):
+        image.study = kept
+    records.note_study(kept, identity.of_study(gone))
+    kept.stated_age = gone.stated_age if kept.stated_age is None else kept.stated_age
+    kept.from_test_folder |= gone.from_test_folder
+    kept.two_patients |= gone.two_patients
+    session.delete(gone)
+    audit.record(session, Topic.STUDY, "merged study", gone.id, {"into": kept.id})
+
+
+def _new_image(session: Session, node: Node, arrival: Arrival, alike: list[Image]) -> Image:
+    """It takes what is known of its pixels from another patient's copy, if there is one."""
+    inherited = {name: getattr(alike[0], name) for name in records.OF_THE_PIXELS} if alike else {}
+    return Image(
         id=new_id(),
         digest=orphan_files.admit(session, node, arrival.file),
         pixel_digest=arrival.pixel_digest,
@@ -171,42 +178,12 @@ def _add(session: Session, node: Node, arrival: Arrival, study: Study | None) ->
         frontal_chest=True,
         use=Use.WAITING,
         predictions=[],
+        **inherited,
     )
-    if study is None:
-        study = Study(id=image.id, file_name=image.file_name, from_test_folder=False, labels=[])
-        session.add(study)
-    study.images.append(image)
-    return image
 
 
-def _keep_better_file(session: Session, node: Node, image: Image, arrival: Arrival) -> None:
-    """A DICOM replaces a plain picture of it, and any copy replaces a file that has been lost."""
-    if (arrival.tags and not image.is_dicom) or image.digest not in node.images:
-        cohorts.restart_job_using(session, image)
-        orphan_files.release(session, node, image.digest)
-        image.digest = orphan_files.admit(session, node, arrival.file)
-        image.is_dicom, image.file_name = arrival.tags is not None, arrival.file_name
-
-
-def _merge(session: Session, one: Study, other: Study) -> None:
-    """A lone picture has turned out to be part of another study. Two verdicts are never merged."""
-    kept, gone = (one, other) if one.labels or not other.labels else (other, one)
-    same_examination = not identity.differ(one.study_instance_uid, other.study_instance_uid)
-    if gone.labels or not same_examination or not identity.may_be_one_patient(one, other):
-        return
-    remembered = DicomMetadata(
-        patient_id=gone.patient_id,
-        issuer=gone.issuer,
-        patient_names=gone.patient_names,
-        age_years=gone.recorded_age,
-        taken_on=gone.taken_on,
-        accession_number=gone.accession_number,
-        study_instance_uid=gone.study_instance_uid,
-    )
-    for image in list(gone.images):
-        image.study = kept
-        note_tags(image, remembered)
-    kept.stated_age = gone.stated_age if kept.stated_age is None else kept.stated_age
-    kept.from_test_folder |= gone.from_test_folder
-    kept.two_patients |= gone.two_patients
-    session.delete(gone)
+def _new_study(session: Session, study_id: str, first: Image) -> Study:
+    flags = dict.fromkeys(["from_test_folder", "two_patients", "patient_guessed"], False)
+    study = Study(id=study_id, file_name=first.file_name, labels=[], **flags)
+    session.add(study)
+    return study

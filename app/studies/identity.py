@@ -1,9 +1,9 @@
 """Whose film it is and of which examination, from the file and from what its sender said."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from app.studies.search import searchable
+from app.studies.tables import Study
 from ml.imaging.film import DicomMetadata
 from ml.patients import is_placeholder, patient_from_file_name, patient_key
 from ml.refusals import ConflictingIdentity
@@ -23,6 +23,8 @@ class Stated:
     accession_number: str | None = None
     study_instance_uid: str | None = None
     age_years: float | None = None
+    view: str | None = None
+    is_test: bool = False
 
     def identifiers(self) -> dict[str, str]:
         """Those that are given. A placeholder such as `unknown` says nothing."""
@@ -30,42 +32,51 @@ class Stated:
         return {name: text for name, text in given.items() if text and not is_placeholder(text)}
 
 
-class Identified(Protocol):
-    """A stored study, or a file's tags."""
+@dataclass(frozen=True)
+class Identity(DicomMetadata):
+    """A file's tags, with their gaps filled from what its sender said and from its name."""
 
-    @property
-    def patient_id(self) -> str | None: ...
-    @property
-    def issuer(self) -> str | None: ...
-    @property
-    def patient_names(self) -> tuple[str, ...]: ...
-    @property
-    def accession_number(self) -> str | None: ...
+    patient_guessed: bool = False
+    """Whether the id rests on a name like `IM-0003-0001`, which exports give to anyone's films."""
+
+    def without_patient(self) -> "Identity":
+        return replace(self, patient_id=None, issuer=None, patient_names=())
 
 
-def own_patient_id(tags: DicomMetadata | None, file_name: str) -> str | None:
-    return (tags and tags.patient_id) or patient_from_file_name(file_name)
-
-
-def combined(tags: DicomMetadata, stated: Stated, file_name: str, overrule: bool) -> DicomMetadata:
-    """The tags, with their gaps filled from what was stated.
-
-    An import may `overrule` the file's patient. The name then goes too, as it is someone else's.
-    """
-    given = stated.identifiers()
+def of_file(tags: DicomMetadata | None, stated: Stated, file_name: str, overrule: bool) -> Identity:
+    """An import may `overrule` the file's patient. The name then goes too, as someone else's."""
+    own, given = Identity(**vars(tags or DicomMetadata())), stated.identifiers()
     if not overrule:
-        check_agreement(tags, stated, "The file")
-    elif differ(tags.patient_id, given.get("patient_id")):
-        tags = replace(tags, patient_id=None, issuer=None, patient_names=())
+        check_agreement(own, stated, "The file")
+    elif differ(own.patient_id, given.get("patient_id")):
+        own = own.without_patient()
+    patient_id = own.patient_id or given.get("patient_id")
     return replace(
-        tags,
-        patient_id=tags.patient_id or given.get("patient_id") or patient_from_file_name(file_name),
-        accession_number=tags.accession_number or given.get("accession_number"),
-        study_instance_uid=tags.study_instance_uid or given.get("study_instance_uid"),
+        own,
+        patient_id=patient_id or patient_from_file_name(file_name),
+        patient_guessed=not patient_id and is_guess(file_name),
+        accession_number=own.accession_number or given.get("accession_number"),
+        study_instance_uid=own.study_instance_uid or given.get("study_instance_uid"),
+        view=own.view or stated.view,
     )
 
 
-def check_agreement(record: Identified, stated: Stated, whose: str) -> None:
+def of_study(study: Study) -> Identity:
+    kept = "patient_id patient_guessed issuer patient_names taken_on accession_number"
+    return Identity(
+        **{name: getattr(study, name) for name in [*kept.split(), "study_instance_uid"]}
+    )
+
+
+def is_guess(file_name: str) -> bool:
+    return not file_name.casefold().startswith("patient-") and bool(
+        patient_from_file_name(file_name)
+    )
+
+
+def check_agreement(record: Identity, stated: Stated, whose: str) -> None:
+    if record.patient_guessed:
+        record = record.without_patient()
     for name, given in stated.identifiers().items():
         if differ(known := getattr(record, name), given):
             raise ConflictingIdentity(
@@ -79,14 +90,24 @@ def differ(one: str | None, other: str | None) -> bool:
     return bool(one and other and patient_key(one) != patient_key(other))
 
 
-def may_be_one_patient(one: Identified, other: Identified) -> bool:
-    """By their ids and issuers or, where an id is missing, by their names."""
-    if one.patient_id and other.patient_id:
-        return not differ(one.patient_id, other.patient_id) and not differ(one.issuer, other.issuer)
+def may_be_one_patient(one: Identity, other: Identity) -> bool:
+    """By their ids and issuers or, where an id is missing or only guessed, by their names."""
+    if one.patient_id and other.patient_id and one.patient_guessed == other.patient_guessed:
+        if differ(one.patient_id, other.patient_id) or differ(one.issuer, other.issuer):
+            return False
+        if not one.patient_guessed:
+            return True
     first, second = _name_keys(one), _name_keys(other)
     return not first or not second or bool(first & second)
 
 
-def _name_keys(record: Identified) -> set[str]:
+def may_be_one_examination(one: Identity, other: Identity) -> bool:
+    return not (
+        differ(one.study_instance_uid, other.study_instance_uid)
+        or differ(one.accession_number, other.accession_number)
+    )
+
+
+def _name_keys(record: Identity) -> set[str]:
     names = (name for name in record.patient_names if not is_placeholder(name))
     return {"".join(filter(str.isalnum, searchable(name))) for name in names}

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -12,10 +12,11 @@ from app.accounts.roles import Caller
 from app.core.blobs import Incoming
 from app.core.errors import refused
 from app.core.node import Node
-from app.models import registry, serving
-from app.models.serving import Measurement
+from app.models import measuring, registry
+from app.models.measuring import Measurement
+from app.models.serving import Known, Rule
 from app.models.version import ModelVersion
-from app.studies import archive, filing, pictures, prediction
+from app.studies import filing, labelling, pictures, prediction, records
 from app.studies.batch_writer import BatchWriter
 from app.studies.filing import Arrival
 from app.studies.film_slots import FilmSlots
@@ -23,8 +24,7 @@ from app.studies.identity import Stated
 from app.studies.states import ImportStatus, Verdict
 from app.studies.tables import Image, Prediction, Study
 from ml.imaging import decoding
-from ml.imaging.film import DicomMetadata
-from ml.refusals import RefusedImage
+from ml.refusals import NotFrontalChest, RefusedImage
 from ml.runtime.cores import SERVING_THREADS
 
 
@@ -35,7 +35,8 @@ class Upload:
     by: Caller
     stated: Stated = field(default_factory=Stated)
     label: Verdict | None = None
-    """An import brings one. Such a file is stored for training, and not scored."""
+    """An import brings one. Such a file is stored with it, and not scored."""
+    validation_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,11 @@ def _examine(
     """All that needs the film in memory."""
     content = decoding.read_within_limit(upload.file)
     film = decoding.decode(content)
-    measuring = node.service(_measuring_threads).submit(serving.measure, node, version, film)
+    measurement = node.service(_measuring_threads).submit(measuring.measure, node, version, film)
     pixel_digest, file = film.pixel_digest(), Incoming(node.images, content)
     try:
         file.sync()
-        measured, tags = measuring.result(), film.metadata or DicomMetadata()
-        if upload.label and (objection := measured.objection(tags.modality, tags.view)):
-            raise objection  # It could never train, so an import does not keep it.
+        measured = measurement.result()
     except BaseException:
         file.close()
         raise
@@ -101,18 +100,31 @@ def _store(
     version: ModelVersion | None,
     measured: Measurement,
 ) -> Receipt:
-    image = filing.file(session, node, arrival)
-    objection = measured.objection(image.modality, image.view)
-    image.frontal_chest, study = objection is None, image.study
-    answer = imported = None
+    if upload.label and not records.same_pixels(session, arrival.pixel_digest):
+        view = Known.from_tags(arrival.tags).view or arrival.stated.view
+        if objection := replace(Known.from_tags(arrival.tags), view=view).objection(measured):
+            raise objection  # It could never train, so an import does not keep it.
+    image = filing.place_in_study(session, node, arrival)
+    objection, study, answer, imported = _note_measurement(image, measured), image.study, None, None
     if version:
-        answer = prediction.record(session, image, version, measured, arrival.file_name, upload.by)
+        rule, name, age = Rule(session, node, version), arrival.file_name, arrival.stated.age_years
+        answer = prediction.record(session, rule, image, measured, upload.by, name, age)
     elif objection:
-        raise objection  # By the tags of a copy that is here already.
-    filing.refresh(session, study)
+        raise objection
+    else:  # A study that is here for training stays so.
+        study.validation_only = upload.validation_only and (
+            study.validation_only or not study.verdict
+        )
+    records.update_summary(session, study)
     if upload.label:
-        imported = archive.import_label(session, study, upload.label, upload.by)
+        imported = labelling.import_label(session, study, [image], upload.label, upload.by)
     return Receipt(study, answer, imported, prediction.outdated(study, version))
+
+
+def _note_measurement(image: Image, measured: Measurement) -> NotFrontalChest | None:
+    objection = image.known.objection(measured)
+    image.frontal_chest, image.apparent_band = objection is None, measured.apparent_band
+    return objection
 
 
 def score_again(node: Node, image_id: str, by: Caller) -> None:
@@ -122,13 +134,14 @@ def score_again(node: Node, image_id: str, by: Caller) -> None:
     if version is None or stored is None or stored.digest not in node.images:
         return
     with node.service(FilmSlots).for_scoring():
-        measured = serving.measure(node, version, pictures.film_of(node, stored))
+        measured = measuring.measure(node, version, pictures.film_of(node, stored))
 
     def store(session: Session) -> None:
         if image := session.get(Image, image_id):
-            image.frontal_chest = measured.objection(image.modality, image.view) is None
-            prediction.record(session, image, version, measured, image.file_name, by)
-            filing.refresh(session, image.study)
+            _note_measurement(image, measured)
+            rule = Rule(session, node, version)
+            prediction.record(session, rule, image, measured, by, image.file_name)
+            records.update_summary(session, image.study)
 
     node.service(_writer).commit(by.actor, store)
 

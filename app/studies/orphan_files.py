@@ -15,7 +15,7 @@ from app.core.blobs import Incoming
 from app.core.lock import take_lock
 from app.core.node import Node
 from app.studies.tables import Image
-from ml.training.dataset import forget_cached
+from ml.imaging.film_cache import FilmCache
 
 MARK = ".stray"
 
@@ -53,7 +53,7 @@ def discard(node: Node, mark: Path) -> None:
 def delete_unless_used(session: Session, node: Node, digest: str) -> None:
     if not session.scalar(select(exists().where(Image.digest == digest))):
         node.images.path(digest).unlink(missing_ok=True)
-        forget_cached(node.image_cache, digest)
+        FilmCache(node.image_cache).forget(digest)
 
 
 def _mark(node: Node, digest: str) -> Path:

@@ -11,14 +11,17 @@ from app.core.errors import Conflict, NotFound
 from app.core.node import Node
 from app.models import networks, registry
 from app.models.version import ModelVersion
+from app.studies import prediction
 from app.studies.film_slots import FilmSlots
+from app.studies.shadow import HIDDEN
 from app.studies.tables import Image
+from ml.evaluation.calibration import Calibration
 from ml.imaging import decoding
 from ml.imaging.film import Film
 
 FILM_SIDE = 4096
 HEAT_MAP_SIDE = 448
-FULL_HEAT = 8.0
+FULL_HEAT = 5.0
 """The least log-odds above the threshold that show at full strength. Without such a floor, the
 least normal place of a normal film would glow like a consolidation."""
 CONTRAST = 3
@@ -36,36 +39,39 @@ def film_png(node: Node, image: Image) -> bytes:
 
 
 def activation(session: Session, node: Node, image: Image) -> tuple[ModelVersion, np.ndarray]:
-    """Calibrated log-odds by place, from the version that made the latest prediction."""
-    version = _scoring_version(session, image)
+    """Calibrated log-odds by place, as of the latest prediction."""
+    version, calibration = _scored_with(session, node, image)
     with node.service(FilmSlots).for_viewing:
-        return version, _log_odds(node, version, film_of(node, image))
+        return version, calibration.log_odds(_by_place(node, version, film_of(node, image)))
 
 
 def heat_map_png(session: Session, node: Node, image: Image) -> bytes:
     """To lay over the film: clear wherever the evidence stays below the threshold."""
-    version = _scoring_version(session, image)
+    version, calibration = _scored_with(session, node, image)
     with node.service(FilmSlots).for_viewing:
         film = film_of(node, image)
-        by_place, scale = _log_odds(node, version, film), HEAT_MAP_SIDE / max(film.picture.size)
+        by_place, scale = _by_place(node, version, film), HEAT_MAP_SIDE / max(film.picture.size)
     size = [math.ceil(side * scale) for side in film.picture.size]
-    evidence = by_place - version.calibration.log_odds(version.calibration.cut)
-    heat = PIL.Image.fromarray((evidence / max(evidence.max(), FULL_HEAT)).astype(np.float32))
-    strength = np.array(heat.resize(size, PIL.Image.Resampling.BICUBIC)).clip(0, 1)[..., None]
-    strength **= CONTRAST
+    above = PIL.Image.fromarray(
+        (calibration.slope * (by_place - calibration.cut)).astype(np.float32)
+    )
+    evidence = np.array(above.resize(size, PIL.Image.Resampling.BICUBIC))[..., None]
+    strength = (evidence / max(evidence.max(), FULL_HEAT)).clip(0, 1) ** CONTRAST
     colour = _FAINT + (_STRONG - _FAINT) * strength
     return _png(PIL.Image.fromarray(np.dstack([colour, 255 * strength]).round().astype(np.uint8)))
 
 
-def _scoring_version(session: Session, image: Image) -> ModelVersion:
+def _scored_with(session: Session, node: Node, image: Image) -> tuple[ModelVersion, Calibration]:
+    if image.is_hidden:
+        raise Conflict("result_hidden", HIDDEN)
     if image.prediction is None or image.prediction.label is None:
         raise Conflict("not_scored", "This image has no score, and so no heat map.")
-    return registry.get(session, image.prediction.model_version)
+    point = prediction.operating_point(session, node, image.prediction)
+    return registry.get(session, image.prediction.model_version), point.calibration
 
 
-def _log_odds(node: Node, version: ModelVersion, film: Film) -> np.ndarray:
-    pixels = decoding.network_input(film, version.input_size)
-    return version.calibration.log_odds(networks.classifier(node, version)(pixels))
+def _by_place(node: Node, version: ModelVersion, film: Film) -> np.ndarray:
+    return networks.classifier(node, version)(decoding.network_input(film, version.input_size))
 
 
 def film_of(node: Node, image: Image) -> Film:

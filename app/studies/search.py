@@ -35,11 +35,11 @@ def index(study: Study) -> None:
 
 def matching(query: str) -> ColumnElement[bool]:
     """Every word is part of the study's text, or is a spelling of its patient's id or accession."""
-    return and_(true(), *map(_has_word, query.split()))
+    return and_(true(), *map(_has_word, query.replace("^", " ").split()))
 
 
 def _has_word(word: str) -> ColumnElement[bool]:
-    in_text = Study.search_text.contains(searchable(word), autoescape=True)
+    in_text = Study.search_text.contains(searchable(word) or word, autoescape=True)
     return (
         in_text | (Study.patient == patient_key(word)) | (Study.accession_key == patient_key(word))
     )

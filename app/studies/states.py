@@ -1,6 +1,6 @@
 from enum import StrEnum
 
-from ml.labels import Label
+from ml.labels import Finding
 
 
 class Result(StrEnum):
@@ -9,6 +9,8 @@ class Result(StrEnum):
     PNEUMONIA = "pneumonia"
     NOT_SCORED = "not_scored"
     NORMAL = "normal"
+    HIDDEN = "hidden"
+    """Scored in shadow mode, and shown once the study has its verdict."""
     UNREAD = "unread"
     """Imported for training, and never scored."""
 
@@ -18,12 +20,14 @@ class Verdict(StrEnum):
 
     NORMAL = "normal"
     PNEUMONIA = "pneumonia"
+    OTHER_FINDING = "other_finding"
+    """Abnormal, and not pneumonia. It trains as a negative."""
     OTHER = "other"
-    """Another finding, or unsure. It never trains."""
+    """Unsure. It never trains."""
 
     @property
-    def label(self) -> Label | None:
-        return None if self is Verdict.OTHER else Label(self)
+    def finding(self) -> Finding | None:
+        return None if self is Verdict.OTHER else Finding(self)
 
 
 class Use(StrEnum):
@@ -42,6 +46,7 @@ class Exclusion(StrEnum):
     OTHER = "other"
     NOT_FRONTAL_CHEST = "not_frontal_chest"
     TEST_FOLDER = "test_folder"
+    VALIDATION_ONLY = "validation_only"
     TWO_PATIENTS = "two_patients"
     DISPUTED = "disputed"
     TRAINED_UNNAMED = "trained_unnamed"

@@ -2,15 +2,20 @@ import uuid
 from datetime import date, datetime
 
 from sqlalchemy import ForeignKey, Index
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, immediateload, mapped_column, relationship, selectinload
+from sqlalchemy.orm.interfaces import ORMOption
 
 from app.core.database import Table, now
+from app.models.serving import Known
 from app.studies.states import Exclusion, Result, Use, Verdict
+from ml.evaluation.metrics import logit, sigmoid
 from ml.labels import Label
 from ml.patients import Split, split_of
+from ml.scope.age_bands import AgeBand
 from ml.scope.tags import FRONTAL_VIEWS
 
 UNREAD_PRIORITY = -1.0
+BORDERLINE_SCORE = -1.0
 
 
 def new_id() -> str:
@@ -26,7 +31,7 @@ class Study(Table):
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    """That of its first image."""
+    """The id of its first image."""
     file_name: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)
     study_instance_uid: Mapped[str | None] = mapped_column(index=True)
@@ -38,14 +43,14 @@ class Study(Table):
     patient: Mapped[str | None] = mapped_column(index=True)
     """The id as `patient_key` spells it."""
     patient_id: Mapped[str | None]
+    patient_guessed: Mapped[bool] = mapped_column(default=False)
+    """Whether the id is only what the file's name suggests."""
     issuer: Mapped[str | None] = mapped_column(index=True)
     patient_name: Mapped[str | None]
     other_names: Mapped[str | None]
     """The name's further spellings, such as the ideographic one, one to a line."""
-    recorded_age: Mapped[float | None]
-    """In years, from a DICOM."""
     stated_age: Mapped[float | None]
-    """In years, as a sender last gave it."""
+    """In years, as a sender last gave it. It counts where no DICOM gives one."""
     search_text: Mapped[str] = mapped_column(default="")
 
     # The key image's latest prediction and the latest label, so that the worklist reads one table.
@@ -58,6 +63,8 @@ class Study(Table):
     """Whether a frontal image has come since the verdict, so that it needs reading again."""
 
     from_test_folder: Mapped[bool] = mapped_column(default=False)
+    validation_only: Mapped[bool] = mapped_column(default=False)
+    """Kept to refit operating points on. It trains only once it is imported or labelled anew."""
     two_patients: Mapped[bool] = mapped_column(default=False)
     """Whether one of its images is also here as another patient's."""
     disputed: Mapped[bool] = mapped_column(default=False)
@@ -79,12 +86,13 @@ class Study(Table):
     def predictions(self) -> list["Prediction"]:
         """The one that gives the result, and then the others from the newest."""
         leading = self.key_image.prediction
-        every = (prediction for image in self.images for prediction in image.predictions)
+        every = (prediction for image in self.images for prediction in image.shown_predictions)
         return sorted(every, key=lambda each: (each is leading, each.id), reverse=True)
 
     @property
     def age_years(self) -> float | None:
-        return self.stated_age if self.recorded_age is None else self.recorded_age
+        recorded = (image.age_years for image in self.images if image.age_years is not None)
+        return next(recorded, self.stated_age)
 
     @property
     def patient_names(self) -> tuple[str, ...]:
@@ -95,7 +103,7 @@ class Image(Table):
     """One stored file. Training and validation take images, each with its study's verdict."""
 
     __tablename__ = "images"
-    __table_args__ = (Index("ix_images_cohorts", "split", "use", "patient", "verdict"),)
+    __table_args__ = (Index("ix_images_cohorts", "split", "use", "patient", "verdict", "age_band"),)
 
     id: Mapped[str] = mapped_column(primary_key=True)
     study_id: Mapped[str] = mapped_column(ForeignKey("studies.id"), index=True)
@@ -112,7 +120,13 @@ class Image(Table):
     modality: Mapped[str | None]
     view: Mapped[str | None] = mapped_column(index=True)
     machine: Mapped[str | None] = mapped_column(index=True)
+    age_years: Mapped[float | None]
+    """From its DICOM."""
+    apparent_band: Mapped[AgeBand | None]
+    """From its pixels. None for an earlier release's image, until `backfill` needs it."""
     frontal_chest: Mapped[bool] = mapped_column(default=True)
+    confirmed_frontal_by: Mapped[str | None]
+    """The reader who overruled the scope check."""
 
     verdict: Mapped[Verdict | None]
     """Its study's, unless the image came after that was given."""
@@ -120,6 +134,8 @@ class Image(Table):
     """Its study's, so that a cohort is counted from one index."""
     split: Mapped[Split | None]
     """None while it has an `exclusion`."""
+    age_band: Mapped[AgeBand | None]
+    """Of a held-back image: the cohort that it is counted in."""
     use: Mapped[Use] = mapped_column(default=Use.WAITING)
     last_round: Mapped[int | None]
     """The latest round that took it in for training."""
@@ -130,13 +146,36 @@ class Image(Table):
     )
 
     @property
-    def prediction(self) -> "Prediction | None":
-        """The latest."""
+    def latest(self) -> "Prediction | None":
+        """Whether or not it may be shown."""
         return next(iter(self.predictions), None)
 
     @property
+    def is_hidden(self) -> bool:
+        return self.latest is not None and self.latest.hidden
+
+    @property
+    def prediction(self) -> "Prediction | None":
+        """The latest, unless shadow mode hides it."""
+        return None if self.is_hidden else self.latest
+
+    @property
+    def shown_predictions(self) -> list["Prediction"]:
+        return [each for each in self.predictions if not each.hidden]
+
+    @property
+    def result(self) -> Result:
+        return self.latest.result if self.latest else Result.UNREAD
+
+    @property
     def priority(self) -> float:
-        return self.prediction.priority if self.prediction else UNREAD_PRIORITY
+        return self.latest.priority if self.latest else UNREAD_PRIORITY
+
+    @property
+    def known(self) -> Known:
+        age = self.study.age_years if self.age_years is None else self.age_years
+        ages, confirmed = () if age is None else (age,), self.confirmed_frontal_by is not None
+        return Known(self.modality, self.view, self.machine, ages, confirmed)
 
     @property
     def may_be_frontal(self) -> bool:
@@ -149,6 +188,7 @@ class Image(Table):
         reasons = {
             Exclusion.NOT_FRONTAL_CHEST: not self.frontal_chest,
             Exclusion.TEST_FOLDER: study.from_test_folder,
+            Exclusion.VALIDATION_ONLY: study.validation_only,
             Exclusion.TWO_PATIENTS: study.two_patients,
             Exclusion.DISPUTED: study.disputed,
             Exclusion.UNLABELLED: self.verdict is None,
@@ -175,18 +215,38 @@ class Prediction(Table):
     detail: Mapped[str | None]
     threshold: Mapped[float]
     model_version: Mapped[str] = mapped_column(ForeignKey("model_versions.id"), index=True)
+    age_band: Mapped[AgeBand | None]
+    """By the record or, where `age_years` is None, by the picture."""
+    local_point_id: Mapped[int | None] = mapped_column(ForeignKey("operating_points.id"))
+    """None where the version's own operating point was used."""
+    hidden: Mapped[bool] = mapped_column(default=False)
+    blind_verdict: Mapped[Verdict | None]
+    """What the reader said while it was hidden."""
     requested_by: Mapped[str]
     made_at: Mapped[datetime] = mapped_column(default=now)
 
     @property
     def result(self) -> Result:
-        return Result(self.label or Result.NOT_SCORED)
+        return Result.HIDDEN if self.hidden else Result(self.label or Result.NOT_SCORED)
+
+    @property
+    def score(self) -> float | None:
+        """Log-odds above the threshold. Unlike the probability, it compares across groups."""
+        if self.probability is None:
+            return None
+        return float(logit(self.probability) - logit(self.threshold))
+
+    @property
+    def is_borderline(self) -> bool:
+        return self.score is not None and BORDERLINE_SCORE <= self.score < 0
 
     @property
     def priority(self) -> float:
-        """Likely pneumonia first, then the films that nobody has scored, then the negatives."""
+        """Likely pneumonia first, then the films with no result to show, then the negatives."""
+        if self.hidden:
+            return 3 + 1e9 / (1e9 + self.made_at.timestamp())  # The oldest first.
         band = {Result.PNEUMONIA: 4, Result.NOT_SCORED: 2, Result.NORMAL: 0}[self.result]
-        return band + (self.probability or 0)
+        return band + (0 if self.score is None else float(sigmoid(self.score)))
 
 
 class Labelling(Table):
@@ -208,6 +268,12 @@ class Departure(Table):
     image_id: Mapped[str] = mapped_column(primary_key=True)
     """No foreign key, since the image may be deleted."""
     person: Mapped[str]
-    """A hash, for the same reason."""
-    split: Mapped[Split]
+    """A hash of the patient's id, so that the id itself does not outlast a deletion."""
+    age_band: Mapped[AgeBand]
     verdict: Mapped[Verdict]
+
+
+def whole() -> list[ORMOption]:
+    """Loads a study with all that pages and exports show of it."""
+    of_images = selectinload(Image.predictions), immediateload(Image.study)
+    return [selectinload(Study.images).options(*of_images), selectinload(Study.labels)]

@@ -6,12 +6,12 @@ from datetime import UTC, date, datetime, time
 from enum import StrEnum
 
 from sqlalchemy import ColumnElement, Select, func, select, tuple_
-from sqlalchemy.orm import Session, immediateload, selectinload
+from sqlalchemy.orm import Session
 
 from app.core.node import Node
 from app.studies import search
 from app.studies.states import Result, Verdict
-from app.studies.tables import UNREAD_PRIORITY, Image, Study
+from app.studies.tables import UNREAD_PRIORITY, Study, whole
 
 _PLACE = tuple_(Study.priority, Study.id)
 _CHUNK = 500
@@ -30,7 +30,10 @@ _REVIEWS: dict[Review, list[ColumnElement[bool]]] = {
     Review.LABELLED: [Study.verdict.is_not(None)],
     Review.CORRECTED: [
         ((Study.result == Result.NORMAL) & (Study.verdict == Verdict.PNEUMONIA))
-        | ((Study.result == Result.PNEUMONIA) & (Study.verdict == Verdict.NORMAL))
+        | (
+            (Study.result == Result.PNEUMONIA)
+            & Study.verdict.in_([Verdict.NORMAL, Verdict.OTHER_FINDING])
+        )
     ],
     Review.FLAGGED: [Study.two_patients | Study.disputed],
     Review.ALL: [],
@@ -50,7 +53,7 @@ class Worklist:
     def page(self, session: Session, limit: int, offset: int = 0) -> list[Study]:
         # The ids first, so that a deep page skips through the index alone.
         ids = self._ordered(select(Study.id)).limit(limit).offset(offset)
-        return _whole(session, list(session.scalars(ids)))
+        return _loaded(session, list(session.scalars(ids)))
 
     def neighbours(self, session: Session, study: Study) -> tuple[str | None, str | None]:
         """The ids before and after a study, which itself need not be on the list any more."""
@@ -64,7 +67,7 @@ class Worklist:
             ids = list(session.scalars(self._ordered(select(Study.id))))
         for first in range(0, len(ids), _CHUNK):
             with node.transaction() as session:
-                studies = _whole(session, ids[first : first + _CHUNK])
+                studies = _loaded(session, ids[first : first + _CHUNK])
             yield from studies
 
     def _ordered(self, ids: Select[str]) -> Select[str]:
@@ -81,11 +84,7 @@ class Worklist:
         return [*conditions, Study.priority >= (UNREAD_PRIORITY if looked_for else 0)]
 
 
-def _whole(session: Session, ids: list[str]) -> list[Study]:
-    studies = select(Study).where(Study.id.in_(ids))
-    images = selectinload(Study.images).options(
-        selectinload(Image.predictions), immediateload(Image.study)
-    )
-    studies = studies.options(images, selectinload(Study.labels))
-    by_id = {study.id: study for study in session.scalars(studies)}
+def _loaded(session: Session, ids: list[str]) -> list[Study]:
+    studies = session.scalars(select(Study).where(Study.id.in_(ids)).options(*whole()))
+    by_id = {study.id: study for study in studies if study.images}
     return [by_id[study_id] for study_id in ids if study_id in by_id]

@@ -1,7 +1,7 @@
 """The geometry of line charts, which a template draws as SVG."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 WIDTH, HEIGHT = 520, 230
@@ -35,6 +35,7 @@ class Chart:
     width: int = WIDTH
     height: int = HEIGHT
     right: int = RIGHT
+    dotted: bool = True
 
 
 def line_chart(
@@ -80,6 +81,27 @@ def line_chart(
         ],
         y_ticks=[Mark(LEFT, y(level), f"{level:{brief}}") for level in levels],
     )
+
+
+def unit_chart(
+    title: str, x_title: str, curves: Mapping[str, Sequence[tuple[float, float]]], dotted: bool
+) -> Chart | None:
+    """Both axes run from 0 to 100%. None if there is no curve."""
+
+    def mark(x: float, y: float, text: str) -> Mark:
+        return Mark(
+            round(LEFT + x * (RIGHT - LEFT), 1), round(BOTTOM - y * (BOTTOM - TOP), 1), text
+        )
+
+    lines = {
+        name: [mark(x, y, f"{x:.0%}: {y:.0%}") for x, y in curve]
+        for name, curve in curves.items()
+        if curve
+    }
+    levels = _levels(0, 1)
+    x_ticks = [Mark(mark(level, 0, "").x, BOTTOM + 18, f"{level:.0%}") for level in levels]
+    y_ticks = [mark(0, level, f"{level:.0%}") for level in levels]
+    return Chart(title, x_title, lines, x_ticks, y_ticks, dotted=dotted) if lines else None
 
 
 def _levels(low: float, high: float) -> list[float]:

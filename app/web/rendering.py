@@ -8,7 +8,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sqlalchemy.orm import Session
 
 from app.accounts import sign_in
-from app.core.formats import FINDINGS, age, age_ranges, counted, decimal, percent, score
+from app.core.formats import (
+    BANDS,
+    FINDINGS,
+    LEFT_OUT,
+    age,
+    age_ranges,
+    chance,
+    counted,
+    decimal,
+    interval,
+    machine,
+    percent,
+    score,
+)
 from app.core.node import Node
 from app.models.tables import ServingState
 from app.site.tables import Membership
@@ -24,10 +37,14 @@ def templates(_node: Node) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    loaded.filters |= {
-        each.__name__: each for each in (percent, score, decimal, counted, age, age_ranges)
+    filters = percent, score, chance, decimal, interval, counted, age, age_ranges, machine
+    loaded.filters |= {each.__name__: each for each in filters}
+    loaded.globals |= {
+        "findings": FINDINGS,
+        "bands": BANDS,
+        "left_out": LEFT_OUT,
+        "as_decimal": decimal,
     }
-    loaded.globals["findings"] = FINDINGS
     return loaded
 
 

@@ -37,7 +37,7 @@ export function formOf(fields) {
   const form = new FormData();
   for (const [name, value] of Object.entries(fields)) {
     if (value?.file) form.append(name, value.file, value.path);
-    else if (value) form.append(name, value);
+    else if (value || value === 0) form.append(name, value);
   }
   return form;
 }

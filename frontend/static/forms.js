@@ -26,6 +26,7 @@ export async function submit(form) {
     await refresh();
     if (done) announce(done);
   } catch (error) {
+    if (error.status === 409) refresh(); // The page no longer shows what the node has.
     if (!problem) return announce(error.message, "error");
     problem.textContent = error.message;
     problem.hidden = false;

@@ -12,14 +12,14 @@ const OUTCOMES = {
   held_out: "left out as test images",
   skipped: "skipped",
 };
-const ZIP = /\.zip$/i;
 
 const [summary, notAdded, fullReport] = ["summary", "not-added", "full-report"].map((id) =>
   document.getElementById(id),
 );
-const problem = document.querySelector("[data-problem]");
-const { tableSuffixes, noteworthy } = JSON.parse(document.getElementById("import").dataset.rules);
-const isTable = (path) => tableSuffixes.some((suffix) => path.toLowerCase().endsWith(suffix));
+const problem = document.querySelector("#import [data-problem]");
+const rules = JSON.parse(document.getElementById("import").dataset.rules);
+const endsIn = (suffixes, path) => suffixes.some((suffix) => path.toLowerCase().endsWith(suffix));
+const purpose = { validation_only: rules.validationOnly };
 let queue = Promise.resolve();
 
 onFiles((files) => (queue = queue.then(() => importAll(files))));
@@ -30,7 +30,7 @@ async function importAll(files) {
   function note({ path, status, detail }) {
     counts[status] = (counts[status] ?? 0) + 1;
     lines.push(`${path}: ${detail ?? "Added."}\n`);
-    if (noteworthy.includes(status)) addLine(notAdded, lines.at(-1));
+    if (rules.noteworthy.includes(status)) addLine(notAdded, lines.at(-1));
     summary.textContent = `Importing: ${describe(counts, OUTCOMES)}`;
   }
 
@@ -40,8 +40,8 @@ async function importAll(files) {
   summary.textContent = "Sending…";
   const finished = await stoppably(async (signal) => {
     try {
-      if (files.every(({ path }) => ZIP.test(path))) {
-        for (const zip of files) await follow("/api/data/zip", formOf({ file: zip }), signal, note);
+      if (files.every(({ path }) => endsIn(rules.zipSuffixes, path))) {
+        for (const zip of files) await follow("/api/data/zip", formOf({ file: zip, ...purpose }), signal, note);
       } else await importFiles(files, signal, note);
       return !signal.aborted;
     } catch (error) {
@@ -59,15 +59,15 @@ async function importAll(files) {
 
 async function importFiles(files, signal, note) {
   const byPath = new Map(files.map((each) => [each.path.replaceAll("\\", "/"), each]));
-  const form = formOf({ paths: new Blob([[...byPath.keys()].join("\n")]) });
-  for (const { file, path } of files) if (isTable(path)) form.append("tables", file, path);
+  const form = formOf({ paths: new Blob([[...byPath.keys()].join("\n")]), ...purpose });
+  for (const { file, path } of files) if (endsIn(rules.tableSuffixes, path)) form.append("tables", file, path);
   const plan = await send("POST", "/api/data/plan", form);
   const [steps, table] = [await plan.json(), plan.headers.get("X-Table")];
   steps.filter((step) => step.status).forEach(note);
 
   await uploadEach(steps.filter((step) => !step.status), signal, async ({ path, ...said }) => {
     try {
-      note(await call("POST", "/api/data", formOf({ file: byPath.get(path), table, ...said })));
+      note(await call("POST", "/api/data", formOf({ file: byPath.get(path), table, ...said, ...purpose })));
     } catch (error) {
       if (![413, 422].includes(error.status)) throw error;
       note({ path, status: "skipped", detail: error.message });

@@ -8,6 +8,7 @@ const LIVE_MILLISECONDS = 2000;
 adoptRegions();
 
 document.addEventListener("submit", (event) => {
+  if (event.target.method === "get") return;
   event.preventDefault();
   if (event.target.dataset.api) submit(event.target);
 });
@@ -18,9 +19,9 @@ document.addEventListener("click", (event) => {
 });
 
 async function stayLive() {
-  while (document.querySelector("[data-live]")) {
+  for (;;) {
     await new Promise((resolve) => setTimeout(resolve, LIVE_MILLISECONDS));
-    if (!document.hidden) await refresh();
+    if (!document.hidden && document.querySelector("[data-live]")) await refresh();
   }
 }
 

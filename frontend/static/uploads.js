@@ -9,12 +9,13 @@ const OUTCOMES = {
   pneumonia: "with pneumonia detected",
   not_scored: "not scored",
   normal: "with no pneumonia detected",
+  hidden: "scored in shadow mode",
   other_view: "further views",
   failed: "not read",
 };
 const REFRESH_MILLISECONDS = 2000;
 
-const maxBytes = Number(document.getElementById("upload").dataset.maxBytes);
+const { maxBytes, tooLarge } = document.getElementById("upload").dataset;
 const status = document.getElementById("upload-status");
 const refusals = document.getElementById("refusals");
 let queue = Promise.resolve();
@@ -51,8 +52,6 @@ async function readAll(films) {
 }
 
 async function read(film, amongOthers) {
-  if (film.file.size > maxBytes) {
-    return { outcome: "failed", detail: `The file is larger than ${maxBytes / 1e6} MB.` };
-  }
+  if (film.file.size > Number(maxBytes)) return { outcome: "failed", detail: tooLarge };
   return call("POST", "/api/uploads", formOf({ file: film, among_others: amongOthers }));
 }

@@ -78,6 +78,7 @@ def _add_images() -> None:
         _required("added_at", sa.DateTime),
         sa.Column("is_dicom", sa.Boolean),
         *_optional("series_instance_uid", "sop_instance_uid", "modality", "view", "machine"),
+        sa.Column("age_years", sa.Double),
         _required("frontal_chest", sa.Boolean),
         sa.Column("verdict", sa.String(20)),
         sa.Column("patient", sa.String),
@@ -94,14 +95,14 @@ def _add_images() -> None:
     # Not in batch mode, which would drop and copy a table that others refer to.
     for name in moved:
         op.drop_column("studies", name)
-    for column in (
-        *_optional("study_instance_uid", "accession_number", "accession_key"),
-        *_optional("issuer", "other_names"),
-        sa.Column("recorded_age", sa.Double),
-        sa.Column("stated_age", sa.Double),
-        sa.Column("reopened", sa.Boolean, nullable=False, server_default=sa.false()),
-    ):
+    texts = "study_instance_uid accession_number accession_key issuer other_names"
+    for column in _optional(*texts.split()):
         op.add_column("studies", column)
+    op.add_column("studies", sa.Column("stated_age", sa.Double))
+    for name in ("patient_guessed", "reopened"):
+        op.add_column(
+            "studies", sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
+        )
     op.execute(
         "UPDATE studies SET stated_age = (SELECT age_years FROM predictions "
         "WHERE study_id = studies.id AND age_years IS NOT NULL ORDER BY id DESC LIMIT 1)"

@@ -66,8 +66,8 @@ class Federation:
         ]
         self.proxy = RecordingProxy(self.hub.port)
         cleanup.callback(self.proxy.close)
-        serve_a_useless_model(self.hub.node)
         for index, live in enumerate(self.nodes):
+            serve_a_useless_model(live.node)
             import_folder(live.node, _dicom_hospital(folder / f"films-{index}", 1000 * index))
         for live in self.nodes:
             live.ready()

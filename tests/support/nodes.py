@@ -24,7 +24,7 @@ from app.site.client import Connections
 from benchmarks.rig.processes import kill_with_children, wait_for
 from ml.evaluation.calibration import Calibration
 from ml.network import initial_weights, weights
-from ml.scope.populations import Scope
+from ml.scope.populations import Population, Scope
 
 PASSWORD = "a long enough phrase"
 SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
@@ -69,7 +69,8 @@ def serve_a_useless_model(node):
         parent=None,
         calibration=Calibration(),
         metrics=None,
-        scope=Scope([], []),
+        scope=Scope([Population("Anywhere", 1, [], (1, 5))]),
+        format=1,
     )
     with node.transaction() as session:
         take_lock(session)

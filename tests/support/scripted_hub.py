@@ -13,6 +13,7 @@ from app.hub import rounds
 from app.hub.tables import Round
 from app.jobs import running
 from app.jobs.tables import Job, JobState
+from app.models import registry
 from app.operations import pruning
 from app.protocol.invitation import InvitationText
 from app.site import adoption
@@ -34,21 +35,15 @@ def constant_delta(value):
 
 
 def tally(cases=40, false_alarms=0, missed=0, margin=4.0):
-    """`cases` of each class; a mistake scores most of the way to the other class."""
-    normal = [0.75 * margin] * false_alarms + [-margin] * (cases - false_alarms)
-    pneumonia = [-0.75 * margin] * missed + [margin] * (cases - missed)
+    """`cases` of each class. A mistake lies beyond the other class, past any threshold."""
+    normal = [1.5 * margin] * false_alarms + [-margin] * (cases - false_alarms)
+    pneumonia = [-1.5 * margin] * missed + [margin] * (cases - missed)
     return Tally.of(normal + pneumonia, [0] * cases + [1] * cases)
 
 
-def scores(candidate, baseline=None, centre=0.0, ages=(1, 5)):
-    """Calibrated on flawless scores, which puts the cut between the classes."""
-    return {
-        "calibration": asdict(tally(candidate.cases[0])),
-        "candidate": asdict(candidate),
-        "baseline": baseline and asdict(baseline),
-        "centre": [centre] * DIMENSIONS,
-        "ages": {"youngest": ages[0], "oldest": ages[1]},
-    }
+def cohort(candidate, baseline=None):
+    tallies = {"candidate": asdict(candidate), "baseline": baseline and asdict(baseline)}
+    return tallies | {"centre": [0.0] * DIMENSIONS}
 
 
 def states(report, stage="train"):
@@ -62,6 +57,15 @@ def work_off(node):
     for job in jobs:
         running.run(node, job.id, WORK[job.kind], threading.Event())
     return bool(jobs)
+
+
+def promote(node, version):
+    """As the hub would, and then as far as the node takes it by itself."""
+    with node.transaction() as session:
+        registry.promote(session, version)
+    while adoption.advance(node):
+        work_off(node)
+    return version.id
 
 
 class ScriptedHub:
@@ -148,8 +152,9 @@ class ScriptedSite:
             content=constant_delta(value) if content is None else content,
         )
 
-    def send_scores(self, number, candidate, baseline=None, of=None):
+    def send_scores(self, number, candidate, baseline=None, of=None, band="young_child"):
         scored = {"weights": of or self._hub.stored_round(number).aggregate_weights}
         return self.http.put(
-            f"/hub/rounds/{number}/scores", json=scores(candidate, baseline) | scored
+            f"/hub/rounds/{number}/scores",
+            json={"cohorts": {band: cohort(candidate, baseline)}} | scored,
         )

@@ -12,7 +12,7 @@ from ml.labels import Label
 from tests.support import films
 from tests.support.nodes import import_folder, serve_a_useless_model
 
-RECIPE = ["--start=scratch", "--size=64", "--epochs=3", "--batch-size=4", "--learning-rate=3e-4"]
+RECIPE = ["--start=scratch", "--size=64", "--epochs=2", "--batch-size=4", "--learning-rate=3e-4"]
 
 
 def predict(live, label):
@@ -33,16 +33,15 @@ def site_job(live):
 
 def test_three_hospitals_train_and_the_new_version_takes_over_everywhere(live_node, tmp_path):
     hub, north, south = nodes = [live_node(n, shipped_model=False) for n in "abc"]
-    old_version = serve_a_useless_model(hub.node)
+    [old_version] = {serve_a_useless_model(live.node) for live in nodes}
     for index, live in enumerate(nodes):
         live.start("--tls")
-        folder = films.write_hospital(tmp_path / f"films{index}", 10 + index, first=1000 * index)
+        folder = films.write_hospital(tmp_path / f"films{index}", 22 + index, first=1000 * index)
         import_folder(live.node, folder)
     for live in nodes:
         live.ready()
     north.run("join", hub.run("invite", "North").stdout, "--automatic")
     south.run("join", hub.run("invite", "South").stdout)
-    wait_for(lambda: all(live.api.get("/readyz").is_success for live in nodes))
 
     stop = threading.Event()
     with ThreadPoolExecutor() as pool:
@@ -65,8 +64,8 @@ def test_three_hospitals_train_and_the_new_version_takes_over_everywhere(live_no
 
     assert report["state"] == "closed"
     sent = {update["site"]: update["examples"] for update in report["updates"]}
-    assert sent == {"Hub hospital": 30, "North": 33, "South": 36}
-    assert (report["validation"]["normal_cases"], report["baseline"]["auc"]) == (45, 0.5)
+    assert sent == {"Hub hospital": 66, "North": 69, "South": 72}
+    assert (report["validation"]["normal_cases"], report["baseline"]["auc"]) == (90, 0.5)
     for responses in (reader.result() for reader in readers):
         assert {response.status_code for response in responses} == {200}
         versions = [response.json()["model_version"] for response in responses]

@@ -23,7 +23,7 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     page.locator("#folder").set_input_files(folder)
     expect(page.locator("#summary")).to_have_text("Finished: 32 added, 1 skipped.")
     expect(page.locator("#not-added")).to_contain_text("films/NORMAL/notes.txt: The file is not")
-    expect(page.get_by_text("Ready", exact=True)).to_have_count(3)
+    expect(page.get_by_text("Replacing the served version needs 188 more")).to_be_visible()
     assert_accessible(page)
 
     (tmp_path / "more").mkdir()
@@ -37,6 +37,7 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     )
     expect(page.locator("#summary")).to_have_text("Finished: 1 added, 1 already here.")
     page.get_by_label("Youngest patient").fill("18")
+    page.get_by_label("Oldest patient").fill("5")
     press(page, "Save ages")
     expect(page.get_by_text("the youngest cannot be older than the oldest")).to_be_visible()
 

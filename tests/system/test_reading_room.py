@@ -66,9 +66,9 @@ def test_a_corrected_dicom_is_counted_in_the_next_round(page, live_node, origina
     drop(page, "IMG0001", films.dicom(np.array(Image.open(ward).convert("L")), **tags))
     result = page.get_by_role("region", name="Result")
     expect(result.get_by_role("heading")).to_have_text("Pneumonia detected")
-    expect(result).to_contain_text(re.compile(r"Test, Child.*3 years.*% probability", re.DOTALL))
+    expect(result).to_contain_text(re.compile(r"Test, Child.*3 years.*Score \W\d", re.DOTALL))
     expect(result).to_contain_text(live.get("/api/models/served")["id"])
-    expect(result).to_contain_text(re.compile(r"On the Kermany test split, its sensitivity was \d"))
+    expect(result).to_contain_text(re.compile(r"At ages 1 to 5, it found \d+ of \d+ pneumonias"))
     red, _, blue = lightbox(page).transpose(2, 0, 1)
     assert (red - blue).max() > 50
     assert patient not in page.url
@@ -98,9 +98,7 @@ def test_a_corrected_dicom_is_counted_in_the_next_round(page, live_node, origina
     assert "Child" not in live.log.read_text()
 
 
-def test_a_radiologist_works_through_a_folder_by_keyboard(
-    page, live_node, originals, real_images, tmp_path
-):
+def test_a_radiologist_works_through_a_folder_by_keyboard(page, live_node, originals, tmp_path):
     live = live_node(scope_check=True).start("--no-worker").ready()
     new = {"name": "reader", "role": "radiologist", "password": PASSWORD}
     live.api.post("/api/users", json=new).raise_for_status()
@@ -114,8 +112,9 @@ def test_a_radiologist_works_through_a_folder_by_keyboard(
     expect(page.get_by_role("contentinfo")).to_contain_text("not a certified medical device")
 
     normal, pneumonia = (originals[label][0] for label in Label)
-    adult = real_images / "field-files" / "frontal_cr_siim_jpeg.dcm"
-    folder = gather(tmp_path / "ward", [normal, adult, pneumonia])
+    folder = gather(tmp_path / "ward", [normal, pneumonia])
+    infant = np.array(Image.open(originals[Label.NORMAL][1]).convert("L"))
+    (folder / "infant.dcm").write_bytes(films.dicom(infant, PatientAge="003M"))
     (folder / "<i>report.pdf").write_bytes(b"%PDF-1.7")
     (folder / ".DS_Store").write_bytes(b"litter")
     page.wait_for_load_state("networkidle")
@@ -143,10 +142,10 @@ def test_a_radiologist_works_through_a_folder_by_keyboard(
     expect(page.locator(".entries li")).to_contain_text(order[1:])
     page.keyboard.press("j")
     expect(heading).to_have_text("Not scored")
-    expect(page.get_by_text("To get such patients covered")).to_be_visible()
+    expect(page.get_by_text("and this patient is 0.25")).to_be_visible()
     expect(page.get_by_label("Window", exact=True)).to_have_value("255")
     page.keyboard.press("o")
-    expect(page.get_by_text("Other or unsure never trains")).to_be_visible()
+    expect(page.get_by_text("Unsure never trains")).to_be_visible()
     page.keyboard.press("j")
     expect(heading).to_have_text(NEGATIVE)
     assert [study["verdict"] for study in live.get("/api/studies")["studies"]] == [
@@ -177,6 +176,7 @@ def test_a_study_of_two_images_is_one_row_and_the_viewer_shows_both(page, live_n
         (tmp_path / "export" / view).write_bytes(content)
     become_first_admin(page, live.ready())
 
+    page.wait_for_load_state("networkidle")
     page.locator("#folder").set_input_files(tmp_path / "export")
     expect(page.get_by_role("region", name="Result")).to_contain_text("ACC-77")
     expect(page.locator(".entries li")).to_have_count(1)

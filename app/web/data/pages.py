@@ -1,15 +1,17 @@
 from fastapi import Request, Response
 
-from app.data import spreadsheets
+from app.core.database import Json
+from app.data import sources, spreadsheets
 from app.data.outcomes import NOTEWORTHY
-from app.data.tables import StatedAges
-from app.hub.gate import MIN_CASES
+from app.models.tables import StatedAges
+from app.operations import readiness
 from app.studies import cohorts
 from app.studies.worklist import Review, Worklist
 from app.web.dependencies import Db
 from app.web.guards import admins
 from app.web.rendering import render
 from app.web.routers import page_router
+from ml.evaluation.criteria import MIN_CASES
 from ml.patients import HELD_BACK_PERCENT
 
 managing = page_router(admins)
@@ -23,9 +25,17 @@ def data_page(request: Request, session: Db) -> Response:
         "data.html",
         data=cohorts.summary(session),
         ages=StatedAges.of(session),
-        table_suffixes=spreadsheets.SUFFIXES,
-        noteworthy=NOTEWORTHY,
+        import_rules=import_rules(),
+        bands_held_back=cohorts.held_back_bands(session),
+        shortfalls=readiness.shortfalls(session),
+        alone=readiness.is_alone(session),
         flagged=Worklist(Review.FLAGGED).total(session),
         held_back_percent=HELD_BACK_PERCENT,
         min_cases=MIN_CASES,
     )
+
+
+def import_rules() -> Json:
+    """What the script that sends the files needs to know."""
+    suffixes = {"tableSuffixes": spreadsheets.SUFFIXES, "zipSuffixes": [sources.ZIP_SUFFIX]}
+    return {**suffixes, "noteworthy": NOTEWORTHY}

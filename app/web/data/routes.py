@@ -1,20 +1,20 @@
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
 from fastapi import File, Form, Response, UploadFile
 from fastapi.responses import StreamingResponse
+from pydantic import model_validator
 
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.errors import TooLarge
-from app.core.fields import HexId
+from app.core.fields import Age, HexId, Input
 from app.data import importing, planning, sources
 from app.data.held_tables import HeldTables
 from app.data.outcomes import Outcome
-from app.data.planning import Wanted
-from app.data.tables import StatedAges
-from app.protocol.messages import Ages
+from app.data.planning import PlannedImage
+from app.models.tables import StatedAges
 from app.studies import cohorts
 from app.studies.cohorts import DataSummary
 from app.web.dependencies import Db, TheCaller, ThisNode
@@ -23,16 +23,20 @@ from app.web.guards import admins
 from app.web.routers import api_router
 from app.web.studies.parameters import (
     AccessionNumber,
+    AgeYears,
     HeldTable,
     ImageFile,
     Patient,
     StudyUid,
+    optional_field,
     path_of,
 )
 from ml.folders import sent_path
 from ml.imaging import decoding
 from ml.imaging.film import MAX_FILE_BYTES
-from ml.labels import Label
+from ml.labels import Finding
+
+Flag = Annotated[bool, Form()]
 
 _JSON_LINES = "application/jsonl"
 _STREAMED: Responses = {200: {"content": {_JSON_LINES: {}}}}
@@ -47,11 +51,25 @@ def summarise_data(session: Db) -> DataSummary:
     return cohorts.summary(session)
 
 
+class Ages(Input):
+    """In completed years."""
+
+    youngest: Age
+    oldest: Age
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.youngest > self.oldest:
+            raise ValueError("the youngest cannot be older than the oldest")
+        return self
+
+
 @managing.put("/ages", status_code=204)
 def state_ages(ages: Ages, session: Db) -> None:
-    """Versions that meet the floor here from now on will accept these ages."""
-    state = StatedAges.locked(session)
-    state.youngest, state.oldest = ages.youngest, ages.oldest
+    """Where a film has no recorded age, this settles which of two neighbouring bands it is in."""
+    stated = StatedAges.locked(session)
+    stated.youngest, stated.oldest = ages.youngest, ages.oldest
+    cohorts.place_held_back(session)
     audit.record(session, Topic.NODE, "stated ages", detail=ages.model_dump())
 
 
@@ -60,24 +78,39 @@ def import_image(
     file: ImageFile,
     node: ThisNode,
     caller: TheCaller,
-    label: Annotated[Label | None, Form()] = None,
+    label: Annotated[Finding | None, optional_field("By default from its folder.")] = None,
+    age_years: AgeYears = None,
+    view: Annotated[
+        Literal["AP", "PA"] | None, optional_field("By default from the DICOM.")
+    ] = None,
+    held_out: Flag = False,
+    validation_only: Flag = False,
     patient: Patient = None,
     accession_number: AccessionNumber = None,
     study_instance_uid: StudyUid = None,
     table: HeldTable = None,
 ) -> Outcome:
     """Add one labelled image. Without `label`, the file's name must hold its class folder, as in
-    `NORMAL/IM-0115-0001.jpeg`. An image with no known patient trains, but never validates."""
-    wanted = Wanted(
+    `NORMAL/IM-0115-0001.jpeg`. An image with no known patient trains, but never validates.
+    One that is `validation_only` is kept for local validation, and does not train."""
+    wanted = PlannedImage(
         path=str(path_of(file)),
         label=label,
         patient=patient,
         accession_number=accession_number,
         study_instance_uid=study_instance_uid,
+        age_years=age_years,
+        view=view,
+        held_out=held_out,
     )
     keyed = node.service(HeldTables).get(table) if table else None
     return importing.import_image(
-        node, wanted, lambda _: decoding.read_within_limit(file.file), caller, keyed
+        node,
+        wanted,
+        lambda _: decoding.read_within_limit(file.file),
+        caller,
+        keyed,
+        validation_only,
     )
 
 
@@ -87,7 +120,8 @@ def plan_import(
     tables: Annotated[list[UploadFile], File(default_factory=list)],
     response: Response,
     node: ThisNode,
-) -> list[Wanted | Outcome]:
+    validation_only: Flag = False,
+) -> list[PlannedImage | Outcome]:
     """For a folder on the client's side: which images to send, and with what label and patient.
 
     If rows are keyed by accession number or study UID, the node holds them under the id in the
@@ -98,7 +132,9 @@ def plan_import(
         raise TooLarge(sources.TOO_MANY_FILES)
     sent: dict[PurePath, UploadFile] = {path_of(table): table for table in tables}
     listed = dict.fromkeys([*sent, *(sent_path(name.rstrip("\r")) for name in names if name)])
-    plan = planning.plan([*listed], lambda path: sent[path].file.read() if path in sent else b"")
+    plan = planning.plan(
+        [*listed], lambda path: sent[path].file.read() if path in sent else b"", validation_only
+    )
     if plan.keyed:
         response.headers["X-Table"] = node.service(HeldTables).hold(plan.keyed)
     return plan.steps
@@ -112,11 +148,13 @@ def finish_table(table: HexId, node: ThisNode, caller: TheCaller) -> Response:
 
 
 @unpacking.post("/zip", response_class=Response, responses=_STREAMED)
-def import_zip(file: UploadFile, node: ThisNode, caller: TheCaller) -> Response:
+def import_zip(
+    file: UploadFile, node: ThisNode, caller: TheCaller, validation_only: Flag = False
+) -> Response:
     """Add a zip's images. The answer streams a line of JSON for each, with `path`, `status` and
     `detail`, and ends with `{"finished": true}`. The `X-Files` header says about how many."""
     source = sources.in_zip(file.file, path_of(file).name)
-    return _streamed(importing.import_all(node, source, caller), source.size)
+    return _streamed(importing.import_all(node, source, caller, validation_only), source.size)
 
 
 def _streamed(outcomes: Iterator[Outcome], expected: int) -> Response:

@@ -2,7 +2,6 @@ from fastapi import Request, Response
 
 from app.core.errors import found
 from app.core.fields import HexId
-from app.hub import gate
 from app.models import networks, pinning
 from app.models.tables import StoredVersion
 from app.operations import lineage
@@ -24,7 +23,6 @@ def models_page(request: Request, session: Db, node: ThisNode) -> Response:
         stories=lineage.stories(session, node),
         predecessor=pinning.predecessor(session, node),
         criteria=criteria,
-        min_cases=gate.MIN_CASES,
     )
 
 

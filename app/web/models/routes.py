@@ -6,9 +6,10 @@ from app.audit.tables import Topic
 from app.core.fields import HexId, Input
 from app.models import exporting, pinning, registry
 from app.models.version import ModelVersion
-from app.operations import lineage
+from app.operations import lineage, versions
 from app.operations.lineage import Story
-from app.web.dependencies import Db, ThisNode
+from app.site import adoption
+from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.guards import admins, readers
 from app.web.routers import api_router
 
@@ -63,18 +64,24 @@ def export_version(version_id: HexId, session: Db, node: ThisNode) -> Response:
 
 
 @managing.put("/pin")
-def pin_version(pin: Pin, session: Db, node: ThisNode) -> ModelVersion:
+def pin_version(pin: Pin, node: ThisNode, caller: TheCaller) -> ModelVersion:
     """Serve a version that has passed the gate, and adopt no other until the pin is removed."""
-    return pinning.pin(session, node, pin.version)
+    return versions.pin(node, pin.version, caller.actor)[0]
 
 
 @managing.delete("/pin", status_code=204)
 def unpin(session: Db) -> None:
-    """Follow the federation again, once its version passes a new trial here."""
+    """Follow the federation again, once its version has been validated here anew."""
     pinning.unpin(session)
 
 
 @managing.post("/rollback")
-def roll_back(session: Db, node: ThisNode) -> ModelVersion:
+def roll_back(node: ThisNode, caller: TheCaller) -> ModelVersion:
     """Pin the version that was served before this one."""
-    return pinning.roll_back(session, node)
+    return versions.roll_back(node, caller.actor)[0]
+
+
+@managing.post("/models/{version_id}/approval")
+def approve_version(version_id: HexId, session: Db, node: ThisNode) -> ModelVersion:
+    """Serve a promoted version although it answers fewer of this node's films."""
+    return adoption.approve(session, node, version_id)

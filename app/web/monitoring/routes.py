@@ -40,6 +40,14 @@ def monitoring_page(request: Request, session: Db) -> Response:
         chart("Agreement with radiologists", agreement="Agreement"),
         chart("Share of studies", flagged_share="Called pneumonia", refused_share="Refused"),
     ]
+    by_machine = {
+        name: {
+            day.toordinal(): each.flagged_share
+            for day, each in drift.by_period.items()
+            if day in periods
+        }
+        for name, drift in measured.by_machine.items()
+    }
     return render(
         request,
         session,
@@ -47,5 +55,7 @@ def monitoring_page(request: Request, session: Db) -> Response:
         period=title,
         periods=periods,
         versions=measured.by_version,
+        machines=measured.by_machine,
+        machine_chart=line_chart("Called pneumonia", by_machine, percent=True, axis=axis),
         charts=list(filter(None, charts)),
     )

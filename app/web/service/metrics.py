@@ -24,7 +24,7 @@ from app.core.node import Node
 from app.hub import deadlines, members
 from app.hub.tables import Round
 from app.jobs.heartbeat import has_worker
-from app.jobs.tables import Job
+from app.jobs.tables import Job, JobState
 from app.models.tables import ServingState
 from app.site.tables import Membership, MirroredRound
 from app.studies.tables import Study
@@ -93,7 +93,11 @@ class NodeCollector(Collector):
             listed = select(kept.label("state")).subquery()
             rounds = session.execute(select(listed.c.state, func.count()).group_by(listed.c.state))
             yield _by("rounds", "The federation's, by state.", "state", dict(rounds.all()))
-            jobs = dict(session.execute(select(Job.kind, Job.progress)).all())
+            jobs = dict(
+                session.execute(
+                    select(Job.kind, Job.progress).where(Job.state != JobState.DONE)
+                ).all()
+            )
             yield _by("job_progress", "Of this node's jobs, from 0 to 1.", "kind", jobs)
             if member.is_hub:
                 online = len(deadlines.present_sites(session, node.settings))

@@ -7,15 +7,16 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.core.fields import HexId
 from app.models import registry
-from app.studies import archive, filing
+from app.models.evidence import Evidence
+from app.studies import archive, prediction, records
 from app.studies.tables import Study
 from app.studies.worklist import Worklist
-from app.web.dependencies import Db
+from app.web.dependencies import Db, this_node
 from app.web.guards import readers
 from app.web.rendering import render
 from app.web.routers import page_router
 from app.web.studies.parameters import OpenWorklist
-from ml.imaging.film import MAX_FILE_BYTES
+from ml.imaging.film import FILE_TOO_LARGE, MAX_FILE_BYTES
 
 viewing = page_router(readers)
 
@@ -38,7 +39,7 @@ def study_page(
 @viewing.get("/studies/{study_id}/report")
 def report_page(study_id: HexId, request: Request, session: Db) -> Response:
     return render(
-        request, session, "report.html", **_about(session, archive.view(session, study_id))
+        request, session, "report.html", **_about(request, session, archive.view(session, study_id))
     )
 
 
@@ -59,21 +60,27 @@ def _reading_room(
         served=registry.served(session),
         worklist=worklist,
         max_file_bytes=MAX_FILE_BYTES,
+        too_large=FILE_TOO_LARGE,
         studies=studies,
         total=total,
         page=page,
         pages=pages,
         before=before,
         after=after,
-        **_about(session, study) if study else {"study": None},
+        **_about(request, session, study) if study else {"study": None},
     )
 
 
-def _about(session: Session, study: Study) -> dict[str, Any]:
-    prediction = study.key_image.prediction
+def _about(request: Request, session: Session, study: Study) -> dict[str, Any]:
+    shown = study.key_image.prediction
+    point = (
+        prediction.operating_point(session, this_node(request), shown)
+        if shown and shown.label
+        else None
+    )
     return {
         "study": study,
-        "prediction": prediction,
-        "version": prediction and registry.get(session, prediction.model_version),
-        "twins": filing.twins(session, study),
+        "prediction": shown,
+        "evidence": point and Evidence.of(point),
+        "twins": records.twins(session, study),
     }

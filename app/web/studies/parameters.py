@@ -11,23 +11,23 @@ from app.core.fields import HexId, Identifier, Uid, displayable
 from app.studies.states import Result
 from app.studies.worklist import Review, Worklist
 from ml.folders import sent_path
-from ml.imaging.film import MAX_AGE
+from ml.patients import MAX_AGE
 
 ImageFile = Annotated[UploadFile, File(description="A DICOM, JPEG, PNG, TIFF, BMP or WebP image.")]
 
 
-def _optional_field(description: str, **limits: Any) -> Any:
+def optional_field(description: str, **limits: Any) -> Any:
     """Without an empty example, the page at /docs would fill in a made-up value, and send it."""
     return Form(description=description, json_schema_extra={"example": ""}, **limits)
 
 
-Patient = Annotated[Identifier | None, _optional_field("By default from the DICOM or file name.")]
-AccessionNumber = Annotated[Identifier | None, _optional_field("By default from the DICOM.")]
+Patient = Annotated[Identifier | None, optional_field("By default from the DICOM or file name.")]
+AccessionNumber = Annotated[Identifier | None, optional_field("By default from the DICOM.")]
 StudyUid = Annotated[
-    Uid | None, _optional_field("Pictures sent with one UID are images of one study.")
+    Uid | None, optional_field("Pictures sent with one UID are images of one study.")
 ]
-AgeYears = Annotated[float | None, _optional_field("The patient's age.", ge=0, le=MAX_AGE)]
-HeldTable = Annotated[HexId | None, _optional_field("The `X-Table` header of the import's plan.")]
+AgeYears = Annotated[float | None, optional_field("The patient's age.", ge=0, le=MAX_AGE)]
+HeldTable = Annotated[HexId | None, optional_field("The `X-Table` header of the import's plan.")]
 
 
 def path_of(upload: UploadFile) -> PurePosixPath:

@@ -24,7 +24,7 @@ from app.web.studies.parameters import (
     StudyUid,
     path_of,
 )
-from app.web.studies.schemas import BatchItem, Dropped
+from app.web.studies.schemas import BatchItem, UploadOutcome
 from ml import folders
 from ml.imaging.film import MAX_FILE_BYTES
 from ml.runtime.cores import SERVING_THREADS
@@ -38,7 +38,7 @@ def film_queue(_node: Node) -> LoadShedder:
 
 
 def _intake_threads(_node: Node) -> ThreadPoolExecutor:
-    """Their own, so that queued films hold up no other route. Most of them wait for a commit."""
+    """A separate pool, so that queued films block no other route. Most wait for a commit."""
     return ThreadPoolExecutor(BATCH_SIZE + 2 * SERVING_THREADS)
 
 
@@ -93,14 +93,14 @@ async def take_dropped_file(
     caller: TheCaller,
     node: ThisNode,
     among_others: Annotated[bool, Form()] = False,
-) -> Dropped:
+) -> UploadOutcome:
     """For the reading room, which needs to know what became of the file and how urgent that is."""
     if among_others and folders.is_litter(path_of(file)):
-        return Dropped(outcome="ignored")
+        return UploadOutcome(outcome="ignored")
     try:
-        return Dropped.of(await _take_in(node, Upload(file.file, path_of(file), caller)))
+        return UploadOutcome.of(await _take_in(node, Upload(file.file, path_of(file), caller)))
     except InvalidInput as refusal:
-        return Dropped(outcome="failed", detail=refusal.detail)
+        return UploadOutcome(outcome="failed", detail=refusal.detail)
 
 
 async def _take_in(node: Node, upload: Upload) -> Receipt:

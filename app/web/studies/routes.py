@@ -6,7 +6,7 @@ from fastapi.responses import StreamingResponse
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.fields import Count, HexId
-from app.studies import archive, export, pictures
+from app.studies import archive, export, labelling, overruling, pictures
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.errors import Responses
 from app.web.guards import admins, readers
@@ -51,14 +51,16 @@ def get_study(study_id: HexId, session: Db) -> StudyOut:
 @viewing.get("/{study_id}/image", response_class=Response, responses=_PNG)
 def get_image(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
     """The film in 8-bit grey, at most 4,096 pixels a side."""
-    png = pictures.film_png(node, archive.view_image(session, study_id, image))
+    png = pictures.film_png(node, archive.image_of(archive.view(session, study_id), image))
     return Response(png, media_type="image/png")
 
 
 @viewing.get("/{study_id}/heatmap", response_class=Response, responses=_PNG)
 def get_heat_map(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
     """A see-through picture to stretch over the film, warm where it speaks for pneumonia."""
-    png = pictures.heat_map_png(session, node, archive.view_image(session, study_id, image))
+    png = pictures.heat_map_png(
+        session, node, archive.image_of(archive.view(session, study_id), image)
+    )
     return Response(png, media_type="image/png")
 
 
@@ -67,7 +69,7 @@ def get_activation(
     study_id: HexId, session: Db, node: ThisNode, image: ImageId = None
 ) -> Activation:
     """The numbers behind the heat map."""
-    chosen = archive.view_image(session, study_id, image)
+    chosen = archive.image_of(archive.view(session, study_id), image)
     version, log_odds = pictures.activation(session, node, chosen)
     return Activation(model_version=version.id, log_odds=log_odds.tolist())
 
@@ -75,7 +77,24 @@ def get_activation(
 @viewing.put("/{study_id}/label")
 def label_study(study_id: HexId, new: NewLabel, session: Db, caller: TheCaller) -> StudyOut:
     """Confirm or correct the result. The study then joins this hospital's data."""
-    return StudyOut.model_validate(archive.label(session, study_id, new.label, caller))
+    return StudyOut.model_validate(
+        labelling.label(session, study_id, new.label, caller, new.images)
+    )
+
+
+@viewing.put("/{study_id}/frontal", status_code=204)
+def confirm_frontal(
+    study_id: HexId, node: ThisNode, caller: TheCaller, image: ImageId = None
+) -> None:
+    """Overrule "not a frontal chest X-ray". The image is scored, and may then train."""
+    overruling.set_frontal(node, study_id, image, True, caller)
+
+
+@viewing.delete("/{study_id}/frontal", status_code=204)
+def take_back_frontal(
+    study_id: HexId, node: ThisNode, caller: TheCaller, image: ImageId = None
+) -> None:
+    overruling.set_frontal(node, study_id, image, False, caller)
 
 
 @managing.delete("/{study_id}", status_code=204)

@@ -3,7 +3,7 @@ from typing import Any, Literal, Self
 
 from pydantic import AliasPath, BaseModel, Field
 
-from app.core.fields import Input, is_none
+from app.core.fields import HexId, Input, is_none
 from app.studies.answer import Answer
 from app.studies.intake import Receipt
 from app.studies.states import Exclusion, Result, Verdict
@@ -11,6 +11,7 @@ from app.web.errors import ProblemDocument
 from ml.labels import Label
 from ml.patients import Split
 from ml.refusals import NotFrontalChest
+from ml.scope.age_bands import AgeBand
 
 
 class BatchItem(BaseModel):
@@ -21,7 +22,7 @@ class BatchItem(BaseModel):
     problem: ProblemDocument | None = Field(default=None, exclude_if=is_none)
 
 
-class Dropped(BaseModel):
+class UploadOutcome(BaseModel):
     """What became of a file that was dropped on the reading room."""
 
     outcome: Result | Literal["failed", "ignored", "other_view"]
@@ -44,6 +45,9 @@ class PredictionOut(BaseModel, from_attributes=True):
     age_years: float | None
     label: Label | None = Field(description="Null if it was out of scope.")
     probability: float | None
+    score: float | None = Field(description="Log-odds above the threshold.")
+    age_band: AgeBand | None = Field(description="From the picture, if `age_years` is null.")
+    local_point_id: int | None = Field(description="Null for the version's own operating point.")
     reason: str | None
     detail: str | None
     threshold: float
@@ -53,7 +57,10 @@ class PredictionOut(BaseModel, from_attributes=True):
 
 
 class NewLabel(Input):
-    label: Verdict = Field(description="`other` stands for another finding, or unsure.")
+    label: Verdict = Field(description="`other_finding` trains as a negative; `other` is unsure.")
+    images: list[HexId] | None = Field(
+        default=None, description="The images that the reader saw. A newer frontal one gives 409."
+    )
 
 
 class LabellingOut(BaseModel, from_attributes=True):
@@ -71,6 +78,9 @@ class ImageOut(BaseModel, from_attributes=True):
     view: str | None = Field(description="As the DICOM gives it, such as `PA`, `AP` or `LL`.")
     machine: str | None = Field(description="The X-ray machine's maker, model, station and serial.")
     frontal_chest: bool
+    confirmed_frontal_by: str | None = Field(
+        description="The reader who overruled the scope check."
+    )
     split: Split | None
     exclusion: Exclusion | None
 

@@ -2,9 +2,9 @@ from fastapi import Request, Response
 
 from app.core.database import now
 from app.core.fields import HexId, Number
-from app.hub import history, members
+from app.hub import history
 from app.models import registry
-from app.operations import training
+from app.operations import readiness, training
 from app.protocol.messages import agrees_to
 from app.protocol.reports import RoundReport
 from app.site.tables import Consent, Membership
@@ -35,7 +35,8 @@ def training_page(request: Request, session: Db, start: HexId | None = None) -> 
         taking_part=current is not None and agrees_to(Consent.of(session), current.run_id),
         may_start=training.may_start(session),
         patients_needed=training.patients_needed(session),
-        alone=state.is_hub and not members.has_members(session),
+        alone=readiness.is_alone(session),
+        shortfalls=readiness.shortfalls(session),
         served=registry.promoted(session),
         from_version=start,
         charts=_charts(rounds[-CHARTED_ROUNDS:]),

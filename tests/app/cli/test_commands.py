@@ -47,7 +47,7 @@ def test_import_train_and_rounds(stopped, tmp_path):
 
     assert "Added 14; already here 0; conflicting labels 0;" in done.stdout
     assert "left out as test images 3; skipped 1" in done.stdout
-    assert "of 2 patients; it needs 8 more" in done.stdout
+    assert "Validation needs 6 more held-back patients of one age band." in done.stdout
     assert "[notes].txt: The file is not an image" in done.stderr
 
     assert stopped.run("train", "--rounds", 2, "--epochs", 3).stdout == "1\n"

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.data import label_table, planning
-from app.data.planning import Wanted
+from app.data.planning import PlannedImage
 from app.data.spreadsheets import UnusableTable
 from ml.patients import patient_key
 
@@ -22,7 +22,7 @@ def plan(table, files=FILES, name="set/labels.csv"):
     steps = planning.plan([PurePosixPath(path) for path in (name, *files)], lambda _: content).steps
     return [
         (step.path, step.label, step.patient and patient_key(step.patient))
-        if isinstance(step, Wanted)
+        if isinstance(step, PlannedImage)
         else f"{step.status}: {step.detail}"
         for step in steps
     ]

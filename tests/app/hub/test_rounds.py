@@ -48,7 +48,7 @@ def test_a_worse_aggregate_is_held_back_but_training_goes_on_from_it(hub):
     site = hub.add_site("North")
     hub.start(rounds=3)
     first = hub.play_round(site, tally())
-    second = hub.play_round(site, tally(missed=3), baseline=tally())
+    second = hub.play_round(site, tally(false_alarms=3), baseline=tally())
 
     assert not second["served"]
     assert "below the served version's" in second["outcome"]

@@ -12,8 +12,8 @@ from ml.evaluation.metrics import Tally
 from ml.evaluation.scoring import Scorer
 from ml.imaging.decoding import decode, network_input
 from ml.network import initial_weights, weights
-from ml.patients import Split
 from ml.progress import ignore_progress
+from ml.scope.age_bands import AgeBand
 from tests.support import films
 from tests.support.nodes import client_of, import_folder, predict
 
@@ -50,7 +50,7 @@ def test_a_film_gets_the_same_answer_before_and_after_a_restart(make_node):
 def test_a_site_validates_with_the_scores_that_predict_gives(serving_node, tmp_path):
     node, admin, version = serving_node, client_of(serving_node, "admin"), served(serving_node)
     import_folder(node, films.write_hospital(tmp_path / "films", 0, 10, films_each=1))
-    cohort = cohorts.held_back_examples(node, Split.VALIDATION)
+    cohort = cohorts.held_back_examples(node)[AgeBand.YOUNG_CHILD]
     answers = np.array([predict(admin, e.path.read_bytes()).json()["probability"] for e in cohort])
     line = version.calibration
     log_odds = (np.log(answers / (1 - answers)) - line.intercept) / line.slope

@@ -76,26 +76,39 @@ def test_every_encoding_of_one_film_gets_the_same_answer(admin, real_images):
 
 
 def test_a_dicoms_own_age_refuses_whatever_age_is_stated(admin, real_images):
-    dataset, adult = pydicom.dcmread(real_images / "same-film" / "monochrome2.dcm"), io.BytesIO()
-    dataset.PatientAge = "040Y"
-    dataset.save_as(adult)
+    dataset, infant = pydicom.dcmread(real_images / "same-film" / "monochrome2.dcm"), io.BytesIO()
+    dataset.PatientAge = "006M"
+    dataset.save_as(infant)
 
-    assert "this patient is 40" in answer(admin, adult.getvalue(), age_years=3)["detail"]
+    assert "this patient is 0.5" in answer(admin, infant.getvalue(), age_years=3)["detail"]
 
 
-def test_unseen_adults_are_refused_even_with_a_childs_age_but_may_train(admin, real_images):
-    folder = real_images / "nih-adult-224"
+def test_a_film_that_is_refused_for_its_age_may_train(admin, children):
+    refusal = answer(admin, children[Label.NORMAL][0].read_bytes(), age_years=0.2)
+
+    assert refusal["reason"] == "population_not_validated"
+    assert label(admin, refusal["id"], "normal")["exclusion"] is None
+
+
+def test_adults_are_read_at_their_own_threshold(admin, real_images, children):
+    folder = real_images / "rsna-224/train"
     rows = csv.DictReader((folder / "labels.csv").read_text().splitlines())
-    files = [
-        folder / "images" / r["file"] for r in rows if split_of(r["patient"]) != Split.TRAINING
-    ]
-    files += (real_images / "field-files").glob("frontal_*")
-    outcomes = Counter(outcome(admin, file.read_bytes(), age_years=3) for file in files)
+    unseen = [r for r in rows if split_of(r["patient"]) != Split.TRAINING and int(r["age"]) >= 18]
+    child = answer(admin, children[Label.NORMAL][0].read_bytes())
 
-    assert outcomes.keys() <= {"population_not_validated", "not_frontal_chest"}
-    assert outcomes["population_not_validated"] >= 0.98 * len(files) > 100
-    imported = admin.post("/api/data", files={"file": ("normal/a.jpg", files[-1].read_bytes())})
-    assert imported.json()["status"] == "added"
+    for truth in Label:
+        own = [folder / "images" / r["file"] for r in unseen if r["label"] == truth][:40]
+        answers = [answer(admin, file.read_bytes()) for file in own]
+        assert [each["label"] for each in answers].count(truth) >= 30
+        assert child["threshold"] not in {each["threshold"] for each in answers}
+
+
+def test_films_of_other_hospitals_and_of_intensive_care_are_answered(admin, real_images):
+    files = sorted((real_images / "hannover-224").rglob("*.jpg"))[::2]
+    files += (real_images / "field-files").glob("frontal_*")
+    outcomes = Counter(outcome(admin, file.read_bytes()) for file in files)
+
+    assert outcomes["normal"] + outcomes["pneumonia"] >= 0.97 * len(files) > 60
 
 
 def test_other_views_and_body_parts_are_refused_and_never_train(admin, real_images):

@@ -6,28 +6,17 @@ import os
 import time
 import zipfile
 
-import numpy as np
 import pytest
 
 from app.core.blobs import digest_of
-from app.models import registry
 from app.models.version import ModelVersion
 from app.operations import pruning
-from app.site import adoption, scoring
 from app.site.tables import Consent
-from app.studies import cohorts
 from app.studies.tables import Image, Prediction, Study
-from ml.evaluation.calibration import Calibration
-from ml.patients import Split
-from ml.progress import ignore_progress
-from ml.scope.populations import DIMENSIONS, Population, Scope
-from tests.support import films
-from tests.support.classifiers import score_with
+from tests.support import films, scripted_hub
+from tests.support.classifiers import version_of
 from tests.support.nodes import client_of, import_folder, predict, problem_of
-from tests.support.scripted_hub import ScriptedHub, tally, work_off
-
-HERE = Population("North", 1000, [0.0] * DIMENSIONS, (1, 5))
-ELSEWHERE = Population("South", 1000, [1.0] * DIMENSIONS, (1, 5))
+from tests.support.scripted_hub import ScriptedHub, tally
 
 
 def served(client):
@@ -39,7 +28,7 @@ def three_versions(hub):
     """Two that passed, and one that was held back."""
     site = hub.add_site("North")
     hub.start(rounds=3, input_size=64)
-    results = [(tally(), None), (tally(), tally()), (tally(missed=3), tally())]
+    results = [(tally(), None), (tally(), tally()), (tally(false_alarms=3), tally())]
     return [hub.play_round(site, *each)["version"] for each in results]
 
 
@@ -98,63 +87,8 @@ def test_lineage_export_and_training_from_an_earlier_version(hub, three_versions
     assert hub.stored_round(4).base_weights == version["weights"]
 
 
-def promote(node, name, scope=HERE):
-    """A version whose scores the test supplies, under its name."""
-    version = ModelVersion(
-        weights=node.weights.add(name.encode()),
-        input_size=64,
-        origin=name,
-        parent=None,
-        calibration=Calibration(),
-        metrics=None,
-        scope=Scope([scope], []),
-    )
-    with node.transaction() as session:
-        registry.promote(session, version)
-    while adoption.advance(node):
-        work_off(node)
-    return version.id
-
-
-@pytest.mark.parametrize(
-    ("missed", "outcome"),
-    [
-        (2, "It passed"),
-        (40, "sensitivity of 0.800 is below the floor"),
-        (20, "clearly below the served version's"),
-    ],
-)
-def test_a_version_must_meet_the_floor_here_and_lose_nothing_clearly(missed, outcome):
-    passed, why = adoption.decide(tally(200, missed=missed).metrics(0), tally(200).metrics(0))
-
-    assert (passed, outcome in why) == (outcome == "It passed", True)
-
-
-@pytest.mark.parametrize(
-    ("name", "covers", "outcome"),
-    [("new", True, "It passed"), ("blind", True, "below the floor"), ("new", False, "no longer")],
-)
-def test_a_node_with_cases_adopts_only_what_passes_on_them(
-    make_node, tmp_path, name, covers, outcome
-):
-    def log_odds(version, pixels):
-        is_mottled = np.abs(np.diff(pixels.astype(int))).mean() > 10
-        return -5 if version.origin == "blind" or not is_mottled else 5
-
-    node, folder = make_node(), films.write_hospital(tmp_path / "films", 0, 10, films_each=2)
-    admin, other = client_of(node, "admin"), make_node("other")
-    import_folder(other, folder)
-    held_back = cohorts.held_back_examples(other, Split.VALIDATION)
-    here = Population("North", 20, scoring.centre(other, held_back, ignore_progress), (1, 5))
-    score_with(node, log_odds)
-    old = promote(node, "old", here)
-    import_folder(node, folder)
-    new = promote(node, name, here if covers else ELSEWHERE)
-    newest, untried = admin.get("/api/lineage").json()
-
-    assert "not tried here" in untried["trial"]["outcome"]
-    assert outcome in newest["trial"]["outcome"]
-    assert served(admin) == (new if outcome == "It passed" else old)
+def promote(node, name):
+    return scripted_hub.promote(node, version_of(node, name))
 
 
 def test_a_rollback_skips_a_version_that_was_rolled_back_from(node, admin):
@@ -164,20 +98,6 @@ def test_a_rollback_skips_a_version_that_was_rolled_back_from(node, admin):
     promote(node, "next")
 
     assert admin.post("/api/rollback").json()["id"] == good
-
-
-@pytest.mark.parametrize("has_answered", [False, True])
-def test_a_node_without_cases_keeps_a_cover_that_it_uses(serving_node, has_answered):
-    admin = client_of(serving_node, "admin")
-    if has_answered:
-        predict(admin, films.film()).raise_for_status()
-    other_patients = promote(serving_node, "for adults", ELSEWHERE)
-
-    assert (served(admin) == other_patients) != has_answered
-
-
-def test_a_version_that_refuses_this_hospitals_films_is_not_judged_by_them():
-    assert adoption.decide(candidate=None, served=None)[0]
 
 
 def test_fine_tuning_on_fifty_images_does_not_displace_the_shipped_model(serving_node):

@@ -33,7 +33,7 @@ def test_the_doctor_names_what_a_stopped_and_empty_node_lacks(examine, redis_url
     assert found["broker"] == "ok redis answers."
     assert found["server"].startswith("FAULT It is not running")
     assert found["worker"].startswith("FAULT None is running")
-    assert "Too little data: training needs 10 more patients" in found["data"]
+    assert "Too little data. Training needs 10 more patients" in found["data"]
 
 
 def test_the_doctor_names_the_broker_the_disk_and_the_gpu(examine, monkeypatch):

@@ -6,6 +6,7 @@ from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
 from app.studies import cohorts
 from ml.patients import Split
+from ml.scope.age_bands import AgeBand
 from ml.training.dataset import Dataset
 from tests.support import films
 from tests.support.nodes import client_of, import_folder, label, predict
@@ -21,7 +22,16 @@ def training_labels(node):
 
 
 def validating(node):
-    return {each.patient: each.label for each in cohorts.held_back_examples(node, Split.VALIDATION)}
+    cohort = cohorts.held_back_examples(node).get(AgeBand.YOUNG_CHILD, [])
+    return {each.patient: each.label for each in cohort}
+
+
+def held_back(tmp_path, patients):
+    """So many validation patients, and no others."""
+    folder = films.write_hospital(tmp_path / "films", 0, patients, films_each=1)
+    for patient in films.patients(Split.CALIBRATION, patients):
+        next(folder.glob(f"*/{patient}_0.png")).unlink()
+    return folder
 
 
 def study_of(admin, patient):
@@ -44,7 +54,7 @@ def test_only_a_persons_latest_normal_or_pneumonia_trains(node, admin):
 def test_an_unvalidated_population_trains_but_a_test_folder_or_another_view_never_does(node, admin):
     lateral = films.dicom(films.pixels(seed=2), ViewPosition="LL")
     answers = [
-        predict(admin, films.film(seed=0), age_years=40),
+        predict(admin, films.film(seed=0), age_years=0.2),
         predict(admin, films.film(seed=1), name="chest_xray/test/NORMAL/a.png"),
         predict(admin, lateral),
         predict(admin, films.film(seed=2)),  # The lateral again, without its tags.
@@ -94,7 +104,7 @@ def test_deleting_removes_every_trace_and_restarts_training_without_it(node, adm
 def test_the_validation_cohort_grows_by_ten_patients_or_not_at_all(node, tmp_path):
     sizes = []
     for patients in (9, 10, 19, 20):
-        import_folder(node, films.write_hospital(tmp_path / "films", 0, patients, films_each=1))
+        import_folder(node, held_back(tmp_path, patients))
         sizes.append(len(validating(node)))
 
     assert sizes == [0, 10, 10, 20]
@@ -104,7 +114,7 @@ def test_no_two_cohorts_differ_by_fewer_than_ten_patients(node, admin, tmp_path)
     patients = films.patients(Split.VALIDATION, 40)
 
     def arrive(total):
-        import_folder(node, films.write_hospital(tmp_path / "films", 0, total, films_each=1))
+        import_folder(node, held_back(tmp_path, total))
 
     arrive(30)
     cohorts_used = [validating(node)]
@@ -127,7 +137,7 @@ def test_no_two_cohorts_differ_by_fewer_than_ten_patients(node, admin, tmp_path)
 def test_a_small_cohort_says_what_a_correction_costs_and_an_undone_one_costs_nothing(
     node, admin, tmp_path
 ):
-    import_folder(node, films.write_hospital(tmp_path / "films", 0, 15, films_each=1))
+    import_folder(node, held_back(tmp_path, 15))
     before = validating(node)
     study = study_of(admin, next(patient for patient in before if before[patient] == "normal"))
     needed = []
@@ -147,3 +157,17 @@ def test_pixels_that_trained_under_a_wrong_id_never_validate_under_the_right_one
     admin.delete(f"/api/studies/{first}").raise_for_status()
 
     assert label(admin, second, "normal")["exclusion"] == "trained_unnamed"
+
+
+def test_each_age_band_is_a_cohort_that_changes_by_ten_patients_of_its_own(node, admin, tmp_path):
+    def sizes():
+        return {band: len(each) for band, each in cohorts.held_back_examples(node).items()}
+
+    import_folder(node, films.write_hospital(tmp_path / "films", 0, 5, films_each=1))
+    assert sizes() == {"young_child": 10}
+    for seed, patient in enumerate(films.patients(Split.VALIDATION, 11, first=5000)):
+        fields = {"label": "normal", "patient": patient, "age_years": 40 if seed else 3}
+        admin.post("/api/data", files={"file": films.film(seed=seed)}, data=fields)
+    assert sizes() == {"young_child": 10, "adult": 10}
+    admin.put("/api/data/ages", json={"youngest": 0, "oldest": 0}).raise_for_status()
+    assert sizes() == {"infant": 10, "adult": 10}

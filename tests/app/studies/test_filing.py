@@ -112,10 +112,10 @@ def test_the_accession_number_and_uid_are_everywhere(admin):
 @pytest.mark.parametrize(
     ("first", "fields", "reason"),
     [
-        (dicom(PatientAge="015Y"), {}, "population_not_validated"),
+        (dicom(PatientAge="002M"), {}, "population_not_validated"),
         (dicom(ViewPosition="LL"), {}, "not_frontal_chest"),
         (dicom(Modality="CT"), {}, "not_frontal_chest"),
-        (films.film(), {"age_years": 15}, "population_not_validated"),
+        (films.film(), {"age_years": 0.2}, "population_not_validated"),
     ],
     ids=["age", "view", "modality", "stated age"],
 )
@@ -128,8 +128,8 @@ def test_what_refused_a_film_still_counts_when_its_pixels_come_bare(admin, first
 
 
 def test_a_stated_age_can_be_corrected_and_a_dicoms_cannot(admin):
-    predict(admin, films.film(seed=1), age_years=30)
-    predict(admin, dicom(2, PatientAge="030Y"))
+    predict(admin, films.film(seed=1), age_years=0.3)
+    predict(admin, dicom(2, PatientAge="003M"))
 
     codes = [predict(admin, films.film(seed=n), age_years=3).status_code for n in (1, 2)]
     assert codes == [200, 422]
@@ -137,7 +137,7 @@ def test_a_stated_age_can_be_corrected_and_a_dicoms_cannot(admin):
 
 def test_an_age_that_comes_with_a_later_image_counts_for_the_whole_study(admin):
     frontal = predict(admin, dicom(0, **EXAMINATION)).raise_for_status()
-    predict(admin, dicom(1, ViewPosition="LL", PatientAge="015Y", **EXAMINATION))
+    predict(admin, dicom(1, ViewPosition="LL", PatientAge="002M", **EXAMINATION))
 
     assert study(admin, frontal)["predictions"][0]["reason"] == "population_not_validated"
 
@@ -263,3 +263,97 @@ def test_search_finds_a_name_however_it_is_typed(admin, name, shown, searches):
 
     assert stored["patient_name"] == shown
     assert [found(admin, typed) for typed in searches] == [[stored["id"]]] * len(searches)
+
+
+@pytest.mark.parametrize(
+    "ruled_out", [{"PatientAge": "002M"}, {"ViewPosition": "LL"}, {"Modality": "CT"}]
+)
+def test_a_later_dicom_corrects_an_earlier_one_either_way(admin, ruled_out):
+    plain = {"PatientAge": "003Y", "ViewPosition": "PA"}
+    sent = [dicom(**plain), dicom(**plain | ruled_out), films.film(), dicom(**plain), films.film()]
+
+    assert [predict(admin, each).status_code for each in sent] == [200, 422, 422, 200, 200]
+
+
+@pytest.mark.parametrize("fields", [{"name": "IM-0001-0001.png"}, {"patient": "zz"}])
+def test_a_dicoms_tags_count_for_its_pixels_under_any_id(admin, fields):
+    predict(admin, dicom(PatientID="A3", PatientAge="002M"))
+
+    assert predict(admin, films.film(), **fields).json()["reason"] == "population_not_validated"
+
+
+def test_an_id_that_a_file_name_suggests_gives_way_to_real_ones(admin):
+    guessed = predict(admin, films.film(), name="IM-0003-0001.png")
+    predict(admin, dicom(PatientID="A3"))
+    for name in ("Zebra", "Yak"):
+        predict(admin, dicom(1, PatientName=name), name="IM-0002-0001.dcm")
+    unknown = predict(admin, films.film(seed=2), name="patient-unknown__a.png")
+
+    assert (study(admin, guessed)["patient_id"], study(admin, unknown)["patient_id"]) == (
+        "A3",
+        None,
+    )
+    assert (len(found(admin)), len(found(admin, review="flagged"))) == (4, 2)
+
+
+def test_anonymised_films_of_two_ages_are_not_joined_by_a_uid(admin):
+    for seed, age in enumerate(["002Y", "004Y", "004Y"]):
+        predict(admin, dicom(seed, PatientID="ANON", PatientAge=age, StudyInstanceUID="1.2"))
+
+    assert len(found(admin)) == 2
+
+
+@pytest.mark.parametrize("siblings", [0, 1])
+def test_a_dicom_that_corrects_the_examination_moves_only_its_own_image(admin, siblings):
+    for seed in range(1 + siblings):
+        predict(admin, dicom(seed, **EXAMINATION))
+    corrected = EXAMINATION | {"AccessionNumber": "NEW", "StudyInstanceUID": "1.2.31"}
+    answer = predict(admin, dicom(0, **corrected)).json()
+
+    assert (answer["accession_number"], found(admin, "NEW")) == ("NEW", [answer["id"]])
+    assert len(found(admin, "ACC-77")) == siblings
+
+
+def test_an_import_labels_and_reassigns_only_the_image_that_it_brings(node, admin):
+    def imported(seed, label, **fields):
+        files = {"file": ("a", dicom(seed, **EXAMINATION))}
+        return admin.post("/api/data", files=files, data={"label": label, **fields}).json()[
+            "status"
+        ]
+
+    imported(0, "normal")
+    late = predict(admin, dicom(1, **EXAMINATION))
+    statuses = [imported(0, "normal"), imported(2, "pneumonia"), imported(3, "normal")]
+    assert statuses == ["duplicate", "conflict", "added"]
+    assert (study(admin, late)["reopened"], cohorts.training_examples(node, 1)) == (True, [])
+
+    assert imported(1, "pneumonia", patient="B9") == "added"
+    assert (study(admin, late)["patient_id"], len(study(admin, late)["images"])) == ("A3", 3)
+
+
+def test_a_verdict_does_not_cover_an_image_that_came_while_its_reader_looked(admin):
+    seen = study(admin, predict(admin, dicom(0, **EXAMINATION)))
+    verdict = {"label": "normal", "images": [image["id"] for image in seen["images"]]}
+    predict(admin, dicom(1, **EXAMINATION))
+
+    assert problem_of(admin.put(f"/api/studies/{seen['id']}/label", json=verdict)) == (
+        409,
+        "study_changed",
+    )
+
+
+def test_a_reader_can_overrule_not_frontal_and_take_that_back(node, admin):
+    content = dicom(ViewPosition="LL")
+    refused = predict(admin, content)
+    address = f"/api/studies/{refused.json()['id']}/frontal"
+    label(admin, refused.json()["id"], "other_finding")
+
+    admin.put(address).raise_for_status()
+    assert study(admin, refused)["result"] == "normal"
+    assert predict(admin, content).is_success
+    assert [each.label for each in cohorts.training_examples(node, 1)] == ["other_finding"]
+    admin.delete(address).raise_for_status()
+    assert (study(admin, refused)["result"], cohorts.training_examples(node, 2)) == (
+        "not_scored",
+        [],
+    )

@@ -25,7 +25,7 @@ def read(node, admin):
 
     def read(seed, probability, **fields):
         answer_with(node, probability or 0.5)
-        age = 40 if probability is None else 3
+        age = 0.2 if probability is None else 3
         return predict(admin, films.film(seed=seed), age_years=age, **fields).json()["id"]
 
     return read
@@ -47,7 +47,7 @@ def test_pneumonia_comes_first_then_the_unscored_then_the_negatives(admin, read)
 
 def test_the_same_picture_is_one_study_and_takes_its_place_by_its_latest_reading(admin, read):
     first, other = read(1, 0.99), read(2, 0.98)
-    again = predict(admin, films.encode(films.pixels(seed=1), "BMP"), age_years=40).json()["id"]
+    again = predict(admin, films.encode(films.pixels(seed=1), "BMP"), age_years=0.2).json()["id"]
 
     assert again == first
     assert listed(admin) == [other, first]
@@ -113,8 +113,31 @@ def test_monitoring_counts_each_study_once_for_each_version(node, admin, read, t
         "missed": 1,
         "false_alarms": 1,
         "agreement": pytest.approx(1 / 3),
+        "blind": 0,
+        "blind_agreed": 0,
+        "blind_agreement": None,
     }
     later = figures["by_version"][new.id]
     assert (later["studies"], later["reviewed"], later["agreement"]) == (2, 1, 1)
     assert (figures["period_days"], [*figures["by_period"].values()][1]) == (7, later)
     assert "33.3%" in admin.get("/monitoring").text
+
+
+def test_monitoring_names_the_machine_that_has_drifted(node, admin):
+    def send(machine, probability, first):
+        answer_with(node, probability)
+        for seed in range(first, first + 8):
+            predict(admin, films.dicom(films.pixels(seed=seed), StationName=machine))
+
+    send("steady", 0.01, 0)
+    send("drifting", 0.01, 10)
+    with node.transaction() as session:
+        session.execute(update(Prediction).values(made_at=now() - timedelta(20)))
+    send("steady", 0.01, 20)
+    send("drifting", 0.99, 30)
+    machines = admin.get("/api/monitoring").json()["by_machine"]
+
+    assert {name: each["drifted"] for name, each in machines.items()} == {
+        "steady": [],
+        "drifting": ["flagged"],
+    }

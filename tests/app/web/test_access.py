@@ -26,6 +26,8 @@ READING = {
     "GET /api/studies/9",
     "POST /predict/batch",
     "POST /api/uploads",
+    "PUT /api/studies/9/frontal",
+    "DELETE /api/studies/9/frontal",
     "GET /studies/9/report",
     "GET /api/studies.csv",
     "GET /api/studies/9/image",

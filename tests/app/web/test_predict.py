@@ -27,7 +27,7 @@ def test_an_answer_is_stored_with_its_film(make_node, database_url):
 
     assert answer.keys() == {
         *("id", "label", "probability", "threshold", "model_version"),
-        *("accession_number", "study_instance_uid"),
+        *("accession_number", "study_instance_uid", "score", "age_band"),
     }
     assert (answer["label"] == "pneumonia") == (answer["probability"] >= answer["threshold"])
     assert answer["model_version"] == client.get("/api/models/served").json()["id"]
@@ -84,7 +84,7 @@ def test_the_heat_maps_numbers_average_to_the_score(client):
 
 
 def test_a_film_out_of_scope_is_kept_with_its_reason_and_has_no_heat_map(client):
-    refusal = predict(client, film(), age_years=40).json()
+    refusal = predict(client, film(), age_years=0.2).json()
     study = client.get(f"/api/studies/{refusal['id']}").json()
 
     [reading] = study["predictions"]
@@ -120,7 +120,7 @@ def test_an_age_outside_the_validated_range_gets_no_score(client):
     codes = [answer.json().get("code") for answer in answers]
 
     refused, invalid = "out_of_scope", "invalid_request"
-    assert codes == [refused, None, None, refused, refused, None, invalid, invalid]
+    assert codes == [refused, None, None, None, None, None, invalid, invalid]
 
 
 def test_without_a_model_the_node_is_alive_but_not_ready(node):
@@ -148,10 +148,10 @@ def test_the_shipped_version_downloads_as_fp16_safetensors(serving_node):
     assert {tensor.dtype for tensor in safetensors.torch.load(content).values()} == {torch.float16}
 
 
-def test_a_shown_score_never_crosses_the_threshold_or_claims_certainty():
-    shown = [score(probability) for probability in (0, 0.49999, 0.5, 0.973, 1)]
+def test_a_shown_score_never_crosses_the_threshold_and_tells_the_highest_apart():
+    shown = [score(margin) for margin in (-0.001, 0, 0.001, 9.2, 11.5)]
 
-    assert shown == ["<0.1%", "49.9%", "50.0%", "97.3%", "99.9%"]
+    assert shown == ["\N{MINUS SIGN}0.1", "+0.0", "+0.1", "+9.2", "+11.5"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Local validation, operating points and shadow mode."""
