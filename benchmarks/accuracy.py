@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from app.models.evaluating import labelled_files
+from ml import folders
 
 
 def main() -> None:
@@ -22,7 +22,9 @@ def main() -> None:
 
     outcomes, versions = Counter[tuple[str, str]](), set()
     with httpx.Client(base_url=given.url, headers=headers, timeout=60) as client:
-        for file, label in labelled_files(given.data):
+        for file in folders.files_under(given.data):
+            if (label := folders.label_of(file)) is None:
+                continue
             answer = client.post("/predict", files={"file": (file.name, file.read_bytes())}).json()
             outcomes[label, answer.get("label") or answer["code"]] += 1
             versions.add(answer.get("model_version"))

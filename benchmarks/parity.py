@@ -21,19 +21,24 @@ from ml.network import weights
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    files, node = folders.files_under(parser.parse_args().folder), open_node()
+    parser.add_argument("--age", type=float, default=3, help="Whose threshold gives the labels.")
+    given = parser.parse_args()
+    files, node = folders.files_under(given.folder), open_node()
     with node.transaction() as session:
         version = registry.require_served(session)
 
     films = [network_input(decode(file.read_bytes()), version.input_size) for file in files]
     reference = Scorer(weights.from_bytes(node.weights.read(version.weights)))
-    served, exact = version.calibration.probability(
+    point = version.point_for(given.age)
+    assert point, "The version does not cover that age."
+    served, exact = point.calibration.probability(
         [
             [by_place.mean() for by_place in networks.classifier(node, version).each(films)],
             [reference.film_log_odds(film) for film in films],
         ]
     )
-    labels = np.sum((served >= version.threshold) != (exact >= version.threshold))
+    threshold = point.calibration.threshold
+    labels = np.sum((served >= threshold) != (exact >= threshold))
     print(f"Version {version.id} is served in {networks.precision_of(node, version)}")
     print(f"Of {len(files)} films, {labels} labels differ")
     print(f"The largest difference in probability is {np.abs(served - exact).max():.4f}")

@@ -17,6 +17,7 @@ import httpx
 import numpy as np
 import torch
 
+from app.models import registry
 from app.protocol.invitation import InvitationText
 from app.protocol.messages import PROTOCOL, PROTOCOL_HEADER
 from benchmarks.rig import servers
@@ -25,7 +26,6 @@ from benchmarks.rig.servers import Served
 from ml.evaluation.metrics import Tally
 from ml.federated.deltas import UPDATE_LEVELS, Delta
 from ml.network import weights
-from ml.scope import ood_detector
 
 PRESENCE = {
     "can_train": True,
@@ -64,10 +64,10 @@ class Site:
     def validate(self) -> None:
         sick = np.arange(100) % 2
         counts = asdict(Tally.of(np.random.default_rng(0).normal(8 * sick - 4, 2), sick))
-        scores = dict.fromkeys(["calibration", "candidate", "baseline"], counts) | {
+        centre = registry.shipped().scope.covered[0].centre
+        scores = {
             "weights": self.check_in()["order"]["candidate"]["weights"],
-            "centre": ood_detector.reference_populations()[0].centre,
-            "ages": {"youngest": 1, "oldest": 5},
+            "cohorts": {"young_child": {"candidate": counts, "baseline": counts, "centre": centre}},
         }
         self._call("PUT", "/rounds/1/scores", json=scores)
 

@@ -12,16 +12,13 @@ from pathlib import Path
 
 import hospitals
 from hospitals import Hospital, Model
-from ml.evaluation.metrics import Tally
 from ml.federated import aggregation, bounds, fedavg
 from ml.federated.deltas import AGGREGATE_LEVELS, UPDATE_LEVELS, Delta
-from ml.labels import Label
+from ml.labels import Finding
 from ml.network import initial_weights
 from ml.network.se_resnet import Weights
-from ml.patients import Split
-from ml.scope import ood_detector
+from ml.scope.age_bands import AgeBand
 from ml.training import collection, local_training
-from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
 
 SITES, ROUNDS, SIZE = 5, 6, 96
@@ -51,7 +48,7 @@ TRIALS = {
 
 
 def swapped(hospital: Hospital) -> Hospital:
-    other = dict(zip(Label, reversed(Label), strict=True))
+    other = {Finding.NORMAL: Finding.PNEUMONIA, Finding.PNEUMONIA: Finding.NORMAL}
     examples = [replace(example, label=other[example.label]) for example in hospital.examples]
     return replace(hospital, examples=examples)
 
@@ -102,21 +99,19 @@ def main() -> None:
     parser.add_argument("trials", nargs="+", choices=TRIALS)
     given = parser.parse_args()
     examples, cache = collection.read(given.kermany), given.work / "cache"
-    ages = ood_detector.REFERENCE_AGES["children"]
     shares = enumerate(collection.deal(examples, SITES), start=1)
-    members = [Hospital(f"Site {number}", share, ages, cache) for number, share in shares]
-    patients = collection.of_split(examples, Split.CALIBRATION, Split.VALIDATION)
-    held_back = Dataset(patients, SIZE, cache)
+    members = [Hospital(f"Site {number}", share, cache) for number, share in shares]
+    everyone = Hospital("All", examples, cache)
 
     for name in given.trials:
         served, made_in = run(TRIALS[name], members, given.work)
         if served is None:
             print(f"{name}: no version is served", flush=True)
             continue
-        tally = Tally.of(served.scorer.dataset_log_odds(held_back), held_back.targets)
+        tally = everyone.tally(AgeBand.YOUNG_CHILD, served.classifier, SIZE)
         metrics = tally.metrics(served.version.calibration.cut)
         figures = f"accuracy {metrics.accuracy:.2%}, AUC {metrics.auc:.4f}"
-        print(f"{name}: round {made_in} is served; {figures}, {len(held_back)} images", flush=True)
+        print(f"{name}: round {made_in} is served; {figures}, {tally.images} images", flush=True)
 
 
 if __name__ == "__main__":

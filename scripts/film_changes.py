@@ -44,4 +44,7 @@ CHANGES: dict[str, Change] = {
     "resampled by nearest pixel": lambda film: film.resize((176, 176), Resampling.NEAREST),
     "JPEG at quality 40": _compressed,
     "cropped, lighter and softer": _cropped_and_flat,
+    "cropped and equalised": lambda film: ImageOps.equalize(ImageOps.crop(film, SIDE // 14)),
 }
+OTHER_MACHINES = ("cropped, lighter and softer", "cropped and equalised")
+"""The changes of both framing and contrast curve."""

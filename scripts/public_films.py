@@ -40,16 +40,6 @@ def rsna(folder: Path) -> list[RsnaFilm]:
     return films
 
 
-def adults(folder: Path) -> list[Example]:
-    """From `images/`, and a `labels.csv` with the columns `file`, `patient` and `label`."""
-    return [
-        collection.example_of(
-            folder / "images" / row["file"], Finding(row["label"]), row["patient"]
-        )
-        for row in _rows(folder)
-    ]
-
-
 def training_folder(folder: Path) -> Path:
     return folder / "train" if (folder / "train").is_dir() else folder
 

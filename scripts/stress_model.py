@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("kermany", type=Path)
     parser.add_argument("rsna", type=Path)
     parser.add_argument("weights", type=Path, help="A safetensors file.")
-    parser.add_argument("--children", type=float, default=0.97, help="Kermany's sensitivity.")
+    parser.add_argument("--children", type=float, default=0.95, help="Kermany's sensitivity.")
     parser.add_argument("--adults", type=float, default=0.90, help="RSNA's sensitivity.")
     given = parser.parse_args()
     scorer = Scorer(weights.from_bytes(given.weights.read_bytes()), Hardware.best())

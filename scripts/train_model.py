@@ -1,19 +1,21 @@
 """Train the shipped model, federated over two hospitals. It never opens a test split.
 
-    python scripts/train_model.py KERMANY RSNA WORK                    # from ImageNet, for a GPU
-    python scripts/train_model.py KERMANY RSNA WORK --start WEIGHTS    # from a version, for a CPU
+    python scripts/train_model.py KERMANY RSNA WORK
 
-Run it again to resume. It leaves WORK/weights.safetensors, for ship_model.py.
+It starts from ImageNet weights, and running it again resumes. It leaves WORK/weights.safetensors,
+for ship_model.py.
 """
 
 import argparse
-import sys
+from dataclasses import replace
 from pathlib import Path
 
 import public_films
+from app.cli.terminal import progress_bar
 from ml.federated.simulation import Federation, Site
 from ml.files import write_atomically
 from ml.network import initial_weights, weights
+from ml.network.se_resnet import Weights
 from ml.patients import Split
 from ml.training import collection
 from ml.training.augmentation import Augmentation
@@ -22,66 +24,53 @@ from ml.training.losses import Objective
 from ml.training.plan import TrainingPlan
 
 INPUT_SIZE = 224
-AUGMENTATION = Augmentation(
-    full_size=True,  # So that the map's cells lie where they do in serving.
-    crop_side=(0.62, 1.0),
-    shrunk=0.15,
-    warp=0.03,
-    tone=0.5,
-    softened=0.2,
-    covered=0.25,
+BATCH_SIZES = 96, 32
+"""At Kermany and at RSNA. Adults are the harder task, so their site takes more steps."""
+CHANGES = Augmentation(
+    crop_side=(0.72, 1), degrees=8, gamma=1.7, shrunk=0.1, warp=0.015, tone=0.4, softened=0.1
 )
-FROM_IMAGENET = TrainingPlan(
+LEARNING = TrainingPlan(
     epochs=1,
-    batch_size=32,
-    learning_rate=4e-4,
-    augmentation=AUGMENTATION,
-    objective=Objective(smoothing=0.05, boxes=0.5, consistency=0.1),
-    weight_decay=0.05,
-    compiled=True,
+    batch_size=max(BATCH_SIZES),
+    learning_rate=6e-4,
+    augmentation=CHANGES,
+    objective=Objective(smoothing=0.05, boxes=1, other_findings=0.25),
 )
-FROM_A_VERSION = TrainingPlan(
-    epochs=1,
-    batch_size=16,
-    learning_rate=2e-4,
-    frozen_stages=1,
-    augmentation=AUGMENTATION,
-    objective=Objective(smoothing=0.05, boxes=0.5),
-    weight_decay=0.05,
+ALIGNING = replace(
+    LEARNING, learning_rate=1.5e-4, frozen_stages=2, augmentation=replace(CHANGES, full_size=True)
 )
-"""Short enough for a CPU."""
+"""Training crops are smaller than served films, which shifts the heat map. This moves it back."""
+STAGES = (LEARNING, 40), (ALIGNING, 3)
+"""Each with its rounds."""
+
+
+def train(
+    plan: TrainingPlan, rounds: int, start: Weights, sites: list[Site], work: Path
+) -> Weights:
+    with progress_bar("Training") as progress:
+        trained, _ = Federation(sites, plan, rounds).run(start, work, progress=progress)
+    return {name: tensor.half().float() for name, tensor in trained.items()}
+
+
+def sites_of(kermany: Path, rsna: Path, cache: Path) -> list[Site]:
+    hospitals = public_films.kermany(kermany), [film.example for film in public_films.rsna(rsna)]
+    return [
+        Site(Dataset(collection.of_split(own, Split.TRAINING), INPUT_SIZE, cache), batch_size)
+        for own, batch_size in zip(hospitals, BATCH_SIZES, strict=True)
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kermany", type=Path)
-    parser.add_argument("rsna", type=Path)
-    parser.add_argument("work", type=Path)
-    parser.add_argument("--start", type=Path, help="A safetensors file to go on from.")
-    parser.add_argument("--rounds", type=int, help="60 from ImageNet, and 12 from --start.")
+    for name in ("kermany", "rsna", "work"):
+        parser.add_argument(name, type=Path)
     given = parser.parse_args()
-    if given.start:
-        plan, rounds, start = FROM_A_VERSION, 12, weights.from_bytes(given.start.read_bytes())
-    else:
-        plan, rounds, start = FROM_IMAGENET, 60, initial_weights.from_imagenet(FROM_IMAGENET.seed)
-
-    children = public_films.kermany(given.kermany)
-    adults = [film.example for film in public_films.rsna(given.rsna)]
-    training = [collection.of_split(own, Split.TRAINING) for own in (children, adults)]
-    cache = given.work / "cache"
-    sites = [Site(Dataset(own, INPUT_SIZE, cache), plan.batch_size) for own in training]
-
-    federation = Federation(sites, plan, given.rounds or rounds)
-    trained, history = federation.run(start, given.work / "checkpoints", progress=show)
-    print(f"\nThe last round's training loss was {history[-1]['training_loss']:.3f}.")
+    sites = sites_of(given.kermany, given.rsna, given.work / "cache")
+    trained = initial_weights.from_imagenet(LEARNING.seed)
+    for plan, rounds in STAGES:
+        trained = train(plan, rounds, trained, sites, given.work / "checkpoints")
     in_fp16 = {name: tensor.half() for name, tensor in trained.items()}
     write_atomically(given.work / "weights.safetensors", weights.to_bytes(in_fp16))
-
-
-def show(share: float) -> None:
-    """With no progress bar from `app`, which a bare GPU machine cannot import."""
-    if sys.stderr.isatty():
-        print(f"\r{share:.1%}", end="", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -21,13 +21,13 @@ class Federation:
 
     def run(self, **recipe: Any) -> list[RoundReport]:
         run_id = self.hub.admin.post("/api/runs", json=recipe).raise_for_status().json()["run_id"]
-        wait_for(lambda: self.hub.admin.get("/api/runs").json()[-1]["ending"], pause=1)
+        wait_for(lambda: self.hub.admin.get("/api/runs").json()[-1]["ending"], 3600, pause=1)
         reports = map(RoundReport.model_validate, self.hub.admin.get("/api/rounds").json())
         own = [report for report in reports if report.run_id == run_id]
         sites = len(self.hub.admin.get("/api/sites").json())
-        if [(len(each.updates), len(each.by_site)) for each in own] != [(sites, sites)] * recipe[
-            "rounds"
-        ]:
+        if [(len(each.updates), len({row.site for row in each.by_site})) for each in own] != [
+            (sites, sites)
+        ] * recipe["rounds"]:
             raise RuntimeError("A site or a round dropped out.")
         return own
 
@@ -48,17 +48,21 @@ def federation(
             return served
 
         hub, *members = map(start, range(len(shares)))
-        counter = Relay(hub.port)
-        url = f"http://127.0.0.1:{counter.port if counted else hub.port}"
-        for number, member in enumerate(members):
-            issued = hub.admin.post("/api/invitations", json={"name": str(number), "url": url})
-            member.admin.post("/api/hub", json={"invitation": issued.json()["invitation"]})
-            member.admin.put("/api/participation", json={"automatic": True}).raise_for_status()
+        yield joined(hub, members, counted)
 
-        def is_ready() -> bool:
-            sites = hub.admin.get("/api/sites").json()
-            willing = sum(site["automatic"] for site in sites) == len(members)
-            return willing and all(site["can_train"] and site["can_validate"] for site in sites)
 
-        wait_for(is_ready, 30, pause=0.5)
-        yield Federation(hub, counter)
+def joined(hub: Served, members: Sequence[Served], counted: bool) -> Federation:
+    counter = Relay(hub.port)
+    url = f"http://127.0.0.1:{counter.port if counted else hub.port}"
+    for number, member in enumerate(members):
+        issued = hub.admin.post("/api/invitations", json={"name": str(number), "url": url})
+        member.admin.post("/api/hub", json={"invitation": issued.json()["invitation"]})
+        member.admin.put("/api/participation", json={"automatic": True}).raise_for_status()
+
+    def is_ready() -> bool:
+        sites = hub.admin.get("/api/sites").json()
+        willing = sum(site["automatic"] for site in sites) == len(members)
+        return willing and all(site["can_train"] and site["can_validate"] for site in sites)
+
+    wait_for(is_ready, 30, pause=0.5)
+    return Federation(hub, counter)
