@@ -40,7 +40,7 @@ ALIGNING = replace(
     LEARNING, learning_rate=1.5e-4, frozen_stages=2, augmentation=replace(CHANGES, full_size=True)
 )
 """Training crops are smaller than served films, which shifts the heat map. This moves it back."""
-STAGES = (LEARNING, 40), (ALIGNING, 3)
+STAGES = (LEARNING, 40), (ALIGNING, 3), (replace(ALIGNING, learning_rate=3e-4, seed=1), 2)
 """Each with its rounds."""
 
 

@@ -42,12 +42,10 @@ def models(
 
 def approve(version: Version) -> None:
     """Serve a promoted version although it answers fewer of this node's films."""
+    from app.operations import versions
     from app.operations.startup import open_node
-    from app.site import adoption
 
-    node = open_node()
-    with node.transaction(COMMAND_LINE.actor) as session:
-        adoption.approve(session, node, version)
+    versions.approve(open_node(), version, COMMAND_LINE.actor)
     print(f"Version {version} is served.")
 
 

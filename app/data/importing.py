@@ -36,7 +36,7 @@ def import_all(
         else:
             yield import_image(node, step, source.read, by, plan.keyed, validation_only)
     if plan.keyed:
-        yield from label_stored_studies(node, plan.keyed, by)
+        yield from label_stored_studies(node, plan.keyed, by, validation_only)
 
 
 def import_image(
@@ -62,16 +62,20 @@ def import_image(
     return Outcome(path=wanted.path, status=imported[0], detail=imported[1])
 
 
-def label_stored_studies(node: Node, keyed: KeyedRows, by: Caller) -> Iterator[Outcome]:
+def label_stored_studies(
+    node: Node, keyed: KeyedRows, by: Caller, validation_only: bool
+) -> Iterator[Outcome]:
     """For the rows that named no file of the import."""
     for mentions in keyed.unused():
         with node.transaction(by.actor) as session:
             take_lock(session)
-            outcome = _label_stored_study(session, mentions, by)
+            outcome = _label_stored_study(session, mentions, by, validation_only)
         yield outcome
 
 
-def _label_stored_study(session: Session, mentions: list[LocatedRow], by: Caller) -> Outcome:
+def _label_stored_study(
+    session: Session, mentions: list[LocatedRow], by: Caller, validation_only: bool
+) -> Outcome:
     where, row = mentions[0]
     key, with_key = row.accession_number or row.study_instance_uid, list[Study]()
     accession = row.accession_number and patient_key(row.accession_number)
@@ -95,6 +99,7 @@ def _label_stored_study(session: Session, mentions: list[LocatedRow], by: Caller
         records.update_summary(session, study)
         return step
     records.note_study(study, Identity(patient_id=step.patient))
+    records.note_purpose(study, validation_only)
     named = [] if study.verdict else study.images  # An image that came later needs its own look.
     status, detail = labelling.import_label(session, study, named, Verdict(str(step.label)), by)
     return Outcome(path=where, status=status, detail=detail)

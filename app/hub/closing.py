@@ -82,7 +82,7 @@ def _passed(version: ModelVersion, before: ModelVersion | None) -> str:
     if before and (gained := named(version, before)):
         sentences.append(f"It newly covers {gained}.")
     if lost := named(before, version):
-        sentences.append(f"It does not cover {lost}, for whom this round gave no evidence.")
+        sentences.append(f"It does not cover {lost}, for whom this round gave too little evidence.")
     return " ".join(sentences)
 
 

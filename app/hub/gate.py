@@ -56,7 +56,7 @@ def judge(
     compared = {
         band: each
         for band, each in by_band.items()
-        if each.baseline and (band in covered or min(each.metrics.cases) >= MIN_CASES)
+        if each.baseline and (band in covered or min(each.metrics.cases) >= MIN_SITE_CASES)
     }
 
     objection = (
@@ -65,7 +65,7 @@ def judge(
         or _too_little_training(turnout.training_images, promoted)
         or next(_losses(compared), None)
         or _lost_member(promoted, covered, turnout.members)
-        or _no_gain(compared.values(), gate, extends_cover=covered.keys() != compared.keys())
+        or _no_gain(compared.values(), gate, extends_cover=bool(covered.keys() - compared.keys()))
     )
     shown = list((covered | compared or by_band).values())
     baselines = [each.baseline for each in shown if each.baseline]
@@ -157,8 +157,11 @@ def _losses(compared: Mapping[AgeBand, Band]) -> Iterator[str]:
     for band, fitted in compared.items():
         new, old = fitted.metrics, fitted.baseline
         assert old
-        check = criteria.inferiority if min(new.cases) >= MIN_CASES else criteria.clear_loss
-        if loss := fitted.shortfall or check(new, old):
+        if min(new.cases) >= MIN_CASES:
+            loss = fitted.shortfall or criteria.inferiority(new, old)
+        else:
+            loss = criteria.clear_loss(new, old)
+        if loss:
             yield _for(band, loss)
         for site in fitted.cohorts:
             there = fitted.at(site)

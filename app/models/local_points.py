@@ -64,12 +64,37 @@ def revert(session: Session, point_id: int) -> None:
     take_lock(session)
     named = found(session.get(StoredPoint, point_id), "operating point")
     together = {"version_id": named.version_id, "applied_at": named.applied_at, "reverted_at": None}
-    if rows := session.scalars(select(StoredPoint).filter_by(**together)).all():
-        for row in rows:
-            row.reverted_at = now()
-        session.flush()
+    rows = session.scalars(select(StoredPoint).filter_by(**together)).all()
+    _end(session, rows, "reverted operating points")
+
+
+def withdraw_outdated(session: Session, node: Node, version_id: str, served_id: str) -> None:
+    """Before a version serves again, drop what an admin has since changed on another version."""
+    take_lock(session)
+    rows = {row: get(session, node, row.id) for row in session.scalars(select(StoredPoint))}
+    wanted, outdated = in_force(session, node, served_id).values(), []
+    for row, point in rows.items():
+        if row.version_id != version_id or row.reverted_at:
+            continue
+        changed_since = any(
+            other.version_id != version_id
+            and (other.reverted_at or other.applied_at) > row.applied_at
+            and point.shares_films_with(theirs)
+            for other, theirs in rows.items()
+        )
+        still_wanted = any(point.shares_films_with(e) and point.asked == e.asked for e in wanted)
+        if changed_since and not still_wanted:
+            outdated.append(row)
+    _end(session, outdated, "withdrew outdated operating points")
+
+
+def _end(session: Session, rows: Sequence[StoredPoint], action: str) -> None:
+    for row in rows:
+        row.reverted_at = now()
+    session.flush()
+    if rows:
         detail = {"points": [row.id for row in rows]}
-        audit.record(session, Topic.MODEL, "reverted operating points", named.version_id, detail)
+        audit.record(session, Topic.MODEL, action, rows[0].version_id, detail)
 
 
 def _parsed_points(_node: Node) -> dict[int, LocalPoint]:

@@ -86,9 +86,18 @@ class LocalPoint(OperatingPoint):
 
     machines: list[str | None] = Field(description="Null stands for films that name no machine.")
     sensitivity: float = Field(description="What the admin asked for.")
+    source: str = Field(description="Which labelled studies it is refitted on.")
     prevalence: float
     prevalence_stated: bool = Field(description="If not, it is the share among the films used.")
     centre: list[float] | None
+
+    def shares_films_with(self, other: "LocalPoint") -> bool:
+        return self.ages == other.ages and not set(self.machines).isdisjoint(other.machines)
+
+    @property
+    def asked(self) -> tuple[float, float | None, str]:
+        """The admin's choices, which every refit keeps."""
+        return self.sensitivity, self.prevalence if self.prevalence_stated else None, self.source
 
 
 class LocalValidation(BaseModel):

@@ -59,8 +59,11 @@ class Figures(BaseModel):
         band: int,
         verdict: Verdict | None,
         blind: Verdict | None,
+        hidden: bool,
     ) -> None:
         self.studies += count
+        if hidden:  # Or an admin could read each new result off the totals.
+            return
         if label is None:
             self.refused += count
             return
@@ -112,7 +115,13 @@ class Monitoring(BaseModel):
 
 
 def measure(session: Session) -> Monitoring:
-    latest = select(func.max(Prediction.id)).group_by(Prediction.image_id, Prediction.model_version)
+    latest = (
+        select(
+            func.max(Prediction.id).label("id"), func.max(Prediction.blind_verdict).label("blind")
+        )
+        .group_by(Prediction.image_id, Prediction.model_version)
+        .subquery()
+    )
     # Of a study's images, the one that would give its result with that version.
     urgency = case(
         (Prediction.label == Label.PNEUMONIA, 2), (Prediction.label.is_(None), 1), else_=0
@@ -133,14 +142,15 @@ def measure(session: Session) -> Monitoring:
             Prediction.label,
             case(*edges, else_=BANDS - 1).label("band"),
             case((reviewed, Study.verdict)).label("verdict"),
-            Prediction.blind_verdict,
+            latest.c.blind,
+            Prediction.hidden,
             Prediction.id,
             rank.label("rank"),
         )
         .select_from(Prediction)
         .join(Image)
         .join(Study)
-        .where(Prediction.id.in_(latest))
+        .join(latest, latest.c.id == Prediction.id)
         .subquery()
     )
     *kinds, order, place = readings.c

@@ -69,7 +69,8 @@ def of_files(
     with node.transaction() as session:
         history = TrainingHistory(session, rule.version)
     sample, skipped = folder_cases.measure(node, rule.version, files, progress, history)
-    return report.write(rule, sample, request), skipped
+    aim = request.model_copy(update={"source": Source.VALIDATION_SET})
+    return report.write(rule, sample, aim), skipped
 
 
 def check_applicable(found: Report) -> None:

@@ -3,7 +3,9 @@
 from app.core.errors import Conflict
 from app.core.node import Node
 from app.models import pinning
-from app.models.version import ModelVersion
+from app.models.tables import StoredVersion
+from app.models.version import LocalValidation, ModelVersion
+from app.site import adoption
 from app.validation import refitting
 
 
@@ -13,7 +15,16 @@ def pin(node: Node, version_id: str, by: str) -> tuple[ModelVersion, list[str]]:
         version = pinning.servable(session, node, version_id)
     not_refitted = refitting.carry_over(node, version, by)
     with node.transaction(by) as session:
-        return pinning.pin(session, node, version_id, not_refitted), not_refitted
+        pinning.pin(session, node, version_id, not_refitted)
+        if not_refitted:
+            _note_on_models_page(session.get_one(StoredVersion, version_id), not_refitted)
+    return version, not_refitted
+
+
+def _note_on_models_page(stored: StoredVersion, notes: list[str]) -> None:
+    said = stored.local_validation or LocalValidation(passed=True, outcome="An admin pinned it.")
+    outcome = " ".join([said.outcome, *(each for each in notes if each not in said.outcome)])
+    stored.local_validation_json = said.model_dump(mode="json") | {"outcome": outcome}
 
 
 def roll_back(node: Node, by: str) -> tuple[ModelVersion, list[str]]:
@@ -23,3 +34,12 @@ def roll_back(node: Node, by: str) -> tuple[ModelVersion, list[str]]:
     if earlier is None:
         raise Conflict("no_earlier_version", "This node has served no earlier version.")
     return pin(node, earlier, by)
+
+
+def approve(node: Node, version_id: str, by: str) -> ModelVersion:
+    """The operating points may have changed while the version waited."""
+    with node.transaction() as session:
+        version = adoption.awaiting_approval(session, node, version_id).version
+    not_refitted = refitting.carry_over(node, version, by)
+    with node.transaction(by) as session:
+        return adoption.approve(session, node, version_id, not_refitted)

@@ -93,17 +93,23 @@ def _validated(session: Session, node: Node, version: ModelVersion) -> LocalVali
     return LocalValidation.model_validate_json(job.result) if job.result else None
 
 
-def approve(session: Session, node: Node, version_id: str) -> ModelVersion:
-    """Serve a version that was held only because it answers less. The node is not pinned to it."""
-    state, version = (
-        ServingState.locked(session),
-        registry.with_weights(session, node.weights, version_id),
-    )
+def awaiting_approval(session: Session, node: Node, version_id: str) -> StoredVersion:
+    state = ServingState.locked(session)
+    registry.with_weights(session, node.weights, version_id)
     stored = session.get_one(StoredVersion, version_id)
     waiting = stored.local_validation
     if not waiting or not waiting.needs_approval or state.promoted_version_id != version_id:
         raise Conflict("nothing_to_approve", f"Version {version_id} is not waiting for approval.")
-    outcome = f"An admin approved it. {waiting.outcome.removesuffix(_ASK).strip()}"
+    return stored
+
+
+def approve(session: Session, node: Node, version_id: str, notes: list[str]) -> ModelVersion:
+    """Serve a version that was held only because it answers less. The node is not pinned to it."""
+    stored = awaiting_approval(session, node, version_id)
+    state, version, waiting = ServingState.of(session), stored.version, stored.local_validation
+    assert waiting
+    known = waiting.outcome.removesuffix(_ASK).strip()
+    outcome = " ".join(["An admin approved it.", known, *(e for e in notes if e not in known)])
     approved = {"passed": True, "needs_approval": False, "outcome": outcome}
     stored.local_validation_json = waiting.model_copy(update=approved).model_dump(mode="json")
     state.pinned = False

@@ -85,6 +85,7 @@ def find_age_bands(node: Node) -> None:
                 image.apparent_band = Measurement.at(node, points[image.digest], None).apparent_band
             cohorts.place(session, image)
             image.use = use  # It stays in the sums that it was in.
+        cohorts.cover_split_into_bands(session)
 
 
 def _tags_of(node: Node, image: Image) -> DicomMetadata | None:

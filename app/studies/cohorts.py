@@ -135,14 +135,25 @@ def place_held_back(session: Session) -> None:
 def withdraw(session: Session, image: Image) -> None:
     """Take the image out of use, before it changes."""
     if image.use == Use.IN_USE and image.age_band:
-        was = {
-            "person": _person(image.patient),
-            "age_band": image.age_band,
-            "verdict": image.verdict,
-        }
-        session.merge(Departure(image_id=image.id, **was))
+        _depart(session, image, image.age_band)
     restart_job_using(session, image)
     image.use = Use.WAITING
+
+
+def _depart(session: Session, image: Image, band: AgeBand) -> None:
+    person = _person(image.patient)
+    session.merge(Departure(image_id=image.id, person=person, age_band=band, verdict=image.verdict))
+
+
+def cover_split_into_bands(session: Session) -> None:
+    """The first release sent one sum over all ages. Those in small bands now drop out of it."""
+    sizes = {band: len(_patients(session, band, Use.IN_USE)) for band in AgeBand}
+    largest = max(sizes, key=sizes.__getitem__)
+    small = [band for band, size in sizes.items() if size < MIN_PATIENTS and band != largest]
+    in_use = select(Image).where(HELD_BACK, Image.age_band.in_(small)).filter_by(use=Use.IN_USE)
+    for image in session.scalars(in_use).all():
+        _depart(session, image, largest)
+        image.use = Use.WAITING
 
 
 def restart_job_using(session: Session, image: Image) -> None:

@@ -111,10 +111,8 @@ def _store(
         answer = prediction.record(session, rule, image, measured, upload.by, name, age)
     elif objection:
         raise objection
-    else:  # A study that is here for training stays so.
-        study.validation_only = upload.validation_only and (
-            study.validation_only or not study.verdict
-        )
+    else:
+        records.note_purpose(study, upload.validation_only)
     records.update_summary(session, study)
     if upload.label:
         imported = labelling.import_label(session, study, [image], upload.label, upload.by)

@@ -68,7 +68,8 @@ def _give(
             image.verdict = new.label
         for prediction in image.predictions:
             if prediction.hidden:
-                prediction.hidden, prediction.blind_verdict = False, new.label
+                prediction.hidden = False
+                prediction.blind_verdict = None if new.imported else new.label
     if not (new.imported and study.verdict):  # A reader's verdict stays the latest.
         study.verdict, new.labelled_by = new.label, by.name
         study.labels.insert(0, new)

@@ -50,7 +50,8 @@ def record(
         prediction.label, prediction.probability = decision.label, decision.probability
         prediction.threshold = decision.threshold
         prediction.local_point_id = decision.local_point_id
-        prediction.hidden = image.verdict is None and rule.shadow
+        was_shown = any(each.label and not each.hidden for each in image.predictions)
+        prediction.hidden = rule.shadow and image.verdict is None and not was_shown
     image.predictions.insert(0, prediction)
     action = "scored image" if prediction.label else "refused to score image"
     detail = {"image": image.id, "version": version.id}

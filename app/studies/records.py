@@ -53,6 +53,11 @@ def note_study(study: Study, said: Identity) -> None:
         study.patient_name, study.other_names = names[0], "\n".join(names[1:]) or None
 
 
+def note_purpose(study: Study, validation_only: bool) -> None:
+    """Before an import labels it. A study that is here for training stays so."""
+    study.validation_only = validation_only and (study.validation_only or not study.verdict)
+
+
 def same_pixels(session: Session, pixel_digest: str) -> list[Image]:
     return list(session.scalars(_SAME_PIXELS, {"pixels": pixel_digest}))
 

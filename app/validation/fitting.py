@@ -11,7 +11,7 @@ from app.core.fields import Input
 from app.core.formats import BANDS, counted, machine
 from app.models.serving import Rule
 from app.models.version import LocalPoint
-from app.validation.cases import Case
+from app.validation.cases import Case, Source
 from app.validation.performance import Answered, metrics_of
 from ml.evaluation import calibration, criteria
 from ml.evaluation.calibration import Calibration
@@ -23,6 +23,10 @@ from ml.scope.populations import centre_of
 FOLDS = 5
 MIN_PATIENTS = 20
 """Of each class. A high sensitivity takes more patients with pneumonia."""
+MIN_POOLED_PATIENTS = 5
+"""Of each class, for a machine to share a threshold with others."""
+POOLED_SENSITIVITY_LOSS = 0.2
+"""A machine that falls this far short under a shared threshold is unlike the others."""
 
 
 class Aim(Input):
@@ -30,6 +34,7 @@ class Aim(Input):
     prevalence: float | None = Field(
         default=None, ge=0.001, le=0.999, description="By default, the share among the films."
     )
+    source: Source = Source.ALL
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,11 @@ class Group:
 
     def patients(self, finding: Finding) -> int:
         return _patients(self.cases, finding)
+
+    @property
+    def may_be_pooled(self) -> bool:
+        classes = Finding.NORMAL, Finding.PNEUMONIA
+        return min(map(self.patients, classes)) >= MIN_POOLED_PATIENTS
 
     def lacks(self, aim: Aim) -> str | None:
         sick = max(MIN_PATIENTS, calibration.patients_needed(aim.sensitivity))
@@ -75,10 +85,11 @@ def groups(rule: Rule, cases: Sequence[Case], aim: Aim) -> Iterator[Group]:
         by_band[band_of(rule, case)][case.film.known.machine].append(case)
     for band in filter(by_band.__contains__, AgeBand):
         alone = [Group(band, [name], own) for name, own in by_band[band].items()]
-        yield from (group for group in alone if not group.lacks(aim))
-        if small := [group for group in alone if group.lacks(aim)]:
-            machines = [group.machines[0] for group in small]
-            yield Group(band, machines, [case for group in small for case in group.cases])
+        pooled = [group for group in alone if group.lacks(aim) and group.may_be_pooled]
+        yield from (group for group in alone if not (group.lacks(aim) and group.may_be_pooled))
+        if pooled:
+            machines = [group.machines[0] for group in pooled]
+            yield Group(band, machines, [case for group in pooled for case in group.cases])
 
 
 def frontal(cases: Sequence[Case]) -> list[Case]:
@@ -106,6 +117,8 @@ def fit(group: Group, aim: Aim) -> Fit:
     if auc < criteria.MIN_AUC:
         poor = f"Its AUC of {auc:.3f} is below {criteria.MIN_AUC}, which no threshold can mend."
         return Fit(group, None, poor, answers)
+    if unlike := _unlike_machine(group, answers, aim):
+        return Fit(group, None, unlike, answers)
     points = [case.measured.point for case in group.cases if case.measured.point is not None]
     point = LocalPoint(
         ages=group.band.ages,
@@ -114,11 +127,25 @@ def fit(group: Group, aim: Aim) -> Fit:
         metrics=replace(metrics_of(answers), auc=auc),
         evidence="this hospital's own patients, cross-validated",
         sensitivity=aim.sensitivity,
+        source=aim.source,
         prevalence=prevalence,
         prevalence_stated=aim.prevalence is not None,
         centre=centre_of(points) if points else None,
     )
     return Fit(group, point, None, answers)
+
+
+def _unlike_machine(group: Group, answers: Sequence[Answered], aim: Aim) -> str | None:
+    for name in group.machines if group.machines[1:] else []:
+        found = metrics_of(
+            [each for each in answers if each.case.film.known.machine == name]
+        ).recall
+        if (found or 0) < aim.sensitivity - POOLED_SENSITIVITY_LOSS:
+            return (
+                f"One threshold would miss too many pneumonias on {machine(name)}. Each machine "
+                f"needs {MIN_PATIENTS} patients of each class for its own."
+            )
+    return None
 
 
 def calibrate(cases: Sequence[Case], sensitivity: float, prevalence: float) -> Calibration:

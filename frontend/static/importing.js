@@ -73,7 +73,8 @@ async function importFiles(files, signal, note) {
       note({ path, status: "skipped", detail: error.message });
     }
   });
-  if (table && !signal.aborted) await follow(`/api/data/tables/${table}`, undefined, signal, note);
+  const rest = `/api/data/tables/${table}?validation_only=${Boolean(rules.validationOnly)}`;
+  if (table && !signal.aborted) await follow(rest, undefined, signal, note);
 }
 
 /** For the routes that answer with a line for each file, as they get to it. */

@@ -141,10 +141,13 @@ def plan_import(
 
 
 @managing.post("/tables/{table}", response_class=Response, responses=_STREAMED)
-def finish_table(table: HexId, node: ThisNode, caller: TheCaller) -> Response:
+def finish_table(
+    table: HexId, node: ThisNode, caller: TheCaller, validation_only: bool = False
+) -> Response:
     """Label the stored studies that the table's remaining rows name. It answers as a zip does."""
     keyed = node.service(HeldTables).release(table)
-    return _streamed(importing.label_stored_studies(node, keyed, caller), len(keyed.mentions))
+    outcomes = importing.label_stored_studies(node, keyed, caller, validation_only)
+    return _streamed(outcomes, len(keyed.mentions))
 
 
 @unpacking.post("/zip", response_class=Response, responses=_STREAMED)

@@ -8,7 +8,6 @@ from app.models import exporting, pinning, registry
 from app.models.version import ModelVersion
 from app.operations import lineage, versions
 from app.operations.lineage import Story
-from app.site import adoption
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.guards import admins, readers
 from app.web.routers import api_router
@@ -82,6 +81,6 @@ def roll_back(node: ThisNode, caller: TheCaller) -> ModelVersion:
 
 
 @managing.post("/models/{version_id}/approval")
-def approve_version(version_id: HexId, session: Db, node: ThisNode) -> ModelVersion:
+def approve_version(version_id: HexId, node: ThisNode, caller: TheCaller) -> ModelVersion:
     """Serve a promoted version although it answers fewer of this node's films."""
-    return adoption.approve(session, node, version_id)
+    return versions.approve(node, version_id, caller.actor)

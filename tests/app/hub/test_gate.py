@@ -39,7 +39,7 @@ SERVED = serving(North=site(GOOD))
     [
         (tally(29), "children of 1 to 5: Validation needs 30 cases of each class"),
         (GUESSING, "AUC of 0.500 is below the floor"),
-        (tally(100, missed=6), "specificity of 0.000 is below the floor"),
+        (tally(100, missed=6), "sensitivity of 0.9400 is more than 0.02 below"),
         (tally(100, false_alarms=4, missed=2), "AUC of 0.9408 is more than 0.01 below the served"),
     ],
 )
@@ -158,3 +158,10 @@ def test_labels_count_as_swapped_only_against_a_majority():
 
     assert decision(A=site(GOOD, None), B=site(GOOD, None), C=swapped).objection is None
     assert "below the floor" in decision(A=site(GOOD, None), C=swapped).objection
+
+
+def test_a_collapse_in_a_small_covered_band_holds_a_version_back():
+    served = serving(North=site(GOOD, adult=(GOOD, None)))
+    guessing = Tally.of([-4, 4] * 24, [0] * 24 + [1] * 24)
+
+    assert "For adults" in decision(served, North=site(GOOD, adult=(guessing, tally(24)))).objection

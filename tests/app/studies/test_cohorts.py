@@ -1,10 +1,12 @@
 """From a radiologist's verdict to the data that trains and validates, and out again."""
 
 import pytest
+from sqlalchemy import select, update
 
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState, Slot
-from app.studies import cohorts
+from app.studies import backfill, cohorts
+from app.studies.tables import Image
 from ml.patients import Split
 from ml.scope.age_bands import AgeBand
 from ml.training.dataset import Dataset
@@ -171,3 +173,14 @@ def test_each_age_band_is_a_cohort_that_changes_by_ten_patients_of_its_own(node,
     assert sizes() == {"young_child": 10, "adult": 10}
     admin.put("/api/data/ages", json={"youngest": 0, "oldest": 0}).raise_for_status()
     assert sizes() == {"infant": 10, "adult": 10}
+
+
+def test_an_upgrade_does_not_drop_one_patient_alone_from_the_hubs_sum(node, tmp_path):
+    import_folder(node, held_back(tmp_path, 25))
+    assert len(validating(node)) == 25
+    with node.transaction() as session:  # As the release left them, with one infant.
+        session.execute(update(Image).values(age_band=None))
+        session.scalars(select(Image)).first().age_years = 0.5
+    backfill.find_age_bands(node)
+
+    assert len(validating(node)) == 15

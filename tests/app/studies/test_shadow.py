@@ -56,3 +56,19 @@ def test_a_verdict_shows_the_result_and_only_the_first_counts_as_blind(admin, hi
     admin.put("/api/shadow", json={"on": False}).raise_for_status()
     assert listed(admin, result="normal") == [hidden[0], hidden[2]]
     assert predict(admin, films.film()).is_success
+
+
+def test_sending_a_film_again_neither_makes_nor_erases_a_blind_verdict(admin, hidden):
+    def figures():
+        [only] = admin.get("/api/monitoring").json()["by_version"].values()
+        return only
+
+    assert (figures()["studies"], figures()["flagged"], sum(figures()["scores"])) == (3, 0, 0)
+    label(admin, hidden[1], "pneumonia")
+    predict(admin, films.encode(scored_pixels(7.7, 1))).raise_for_status()
+    admin.put("/api/shadow", json={"on": False})
+    admin.put("/api/shadow", json={"on": True})
+    predict(admin, films.encode(scored_pixels(-3.3, 0))).raise_for_status()
+    label(admin, hidden[0], "normal")
+
+    assert figures()["blind"] == 1

@@ -7,6 +7,7 @@ from app.data import sources
 from app.operations import validating
 from app.studies import cohorts
 from ml.progress import ignore_progress
+from ml.scope.age_bands import AgeBand
 from tests.support import films
 from tests.support.classifiers import score_with, scored_pixels, serve, version_of, written_score
 from tests.support.labelled_sets import write_scored_set
@@ -154,3 +155,68 @@ def test_many_films_are_scored_by_the_worker(node, admin, tmp_path):
     assert "No worker is running" in admin.get("/validation").text
     work_off(node)
     assert "on 102 labelled films" in admin.get("/validation?prevalence=").text
+
+
+@pytest.mark.parametrize(
+    ("each", "shortfall"), [(1, "It needs 19 more"), (5, "too many pneumonias on A")]
+)
+def test_a_machine_is_not_given_the_threshold_of_an_unlike_one(
+    node, admin, tmp_path, each, shortfall
+):
+    import_folder(node, write_scored_set(tmp_path / "b", 19, (4, 9), StationName="B"))
+    import_folder(node, write_scored_set(tmp_path / "a", each, (-6, 0), seed=1, StationName="A"))
+
+    assert shortfall in apply(admin, sensitivity=0.8).json()["detail"]
+
+
+def test_the_admins_latest_choice_outlives_a_change_of_version(node, admin, tmp_path):
+    def asked():
+        return [each["point"]["sensitivity"] for each in admin.get("/api/operating-points").json()]
+
+    import_folder(node, write_scored_set(tmp_path / "b", 25, **SHIFTED))
+    apply(admin, sensitivity=0.8).raise_for_status()
+    newer = promote(node, version_of(node, "lower"))
+    apply(admin, sensitivity=0.95).raise_for_status()
+    admin.post("/api/rollback").raise_for_status()
+    assert asked() == [0.95]
+
+    admin.delete(f"/api/operating-points/{admin.get('/api/operating-points').json()[0]['id']}")
+    admin.put("/api/pin", json={"version": newer}).raise_for_status()
+    assert asked() == []
+
+
+def test_a_refit_keeps_to_the_films_that_the_admin_chose(node, admin, tmp_path):
+    chosen = sources.on_disk(write_scored_set(tmp_path / "chosen", 25, (2, 8)))
+    validating.keep_for_refitting(node, chosen, COMMAND_LINE, ignore_progress)
+    import_folder(node, write_scored_set(tmp_path / "others", 10, seed=1))
+    apply(admin, source="validation_set").raise_for_status()
+    [before] = admin.get("/api/operating-points").json()
+    newer = promote(node, version_of(node, "the same"))
+
+    [after] = admin.get("/api/operating-points", params={"version": newer}).json()
+    assert after["point"] == before["point"]
+
+
+def test_approving_refits_and_a_failed_refit_is_shown(node, admin, tmp_path):
+    promote(node, version_of(node, "all ages", (AgeBand.YOUNG_CHILD, AgeBand.ADULT)))
+    answer(admin, 4, PatientAge="040Y")
+    waiting = promote(node, version_of(node, "lower"))
+    import_folder(node, write_scored_set(tmp_path / "b", 25, **SHIFTED))
+    apply(admin).raise_for_status()
+    admin.post(f"/api/models/{waiting}/approval").raise_for_status()
+    assert len(admin.get("/api/operating-points").json()) == 1
+
+    apply(admin, sensitivity=0.9).raise_for_status()
+    cohorts.training_examples(node, 1)
+    admin.post("/api/rollback").raise_for_status()
+    assert "could not be refitted" in admin.get("/models").text
+
+
+def test_a_table_added_for_validation_puts_no_stored_study_into_training(node, admin, tmp_path):
+    study = answer(admin, 2, AccessionNumber="A7")["id"]
+    (tmp_path / "labels.csv").write_text("accession number,label\nA7,normal")
+    table = sources.on_disk(tmp_path / "labels.csv")
+    validating.keep_for_refitting(node, table, COMMAND_LINE, ignore_progress)
+
+    assert admin.get(f"/api/studies/{study}").json()["verdict"] == "normal"
+    assert cohorts.training_examples(node, 1) == []
