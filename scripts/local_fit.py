@@ -47,6 +47,7 @@ def main() -> None:
 
     print("Each figure is the median of the draws, and then the worst but for one in ten.\n")
     print_row("films", "thresholds", "sensitivity", "specificity", "calibration error")
+    print_row(*["---"] * 5)
     with tempfile.TemporaryDirectory() as home:
         node = open_node(Settings(home=Path(home), database_url=None))
         rule = validating.rule_for(node, None)

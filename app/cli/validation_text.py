@@ -71,6 +71,8 @@ def _group(group: GroupReport, sensitivity: float) -> None:
     print(f"\nFitted for {percent(sensitivity)} sensitivity: {group.name}")
     if group.shortfall:
         print(f"  No operating point. {group.shortfall}")
+    if group.caution:
+        print(f"  {group.caution}")
     if group.cross_validated:
         print("  Cross-validated:")
         _figures(group.cross_validated)

@@ -36,13 +36,21 @@ class Measurement:
 
 
 def measure(node: Node, network: Network | None, film: Film) -> Measurement:
-    point = log_odds = None
+    return replace(scope_of(node, film), log_odds=log_odds_of(node, network, film))
+
+
+def log_odds_of(node: Node, network: Network | None, film: Film) -> float | None:
+    if network is None:
+        return None
+    return float(networks.classifier(node, network)(network_input(film, network.input_size)).mean())
+
+
+def scope_of(node: Node, film: Film) -> Measurement:
+    """All but the log-odds."""
+    point = None
     if node.settings.scope_check:
         point = networks.detector(node).point(network_input(film, ood_detector.INPUT_SIZE))
-    if network:
-        by_place = networks.classifier(node, network)(network_input(film, network.input_size))
-        log_odds = float(by_place.mean())
-    measured = Measurement.at(node, point, log_odds)
+    measured = Measurement.at(node, point, log_odds=None)
     try:
         film.check_plausible()
     except NotFrontalChest as refusal:

@@ -1,7 +1,7 @@
 """The one way in for a file: from REST, the pages, the command line and imports."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import BinaryIO
@@ -56,9 +56,10 @@ def take_in(node: Node, upload: Upload) -> Receipt:
     with node.transaction() as session:
         version = None if upload.label else registry.require_served(session)
     try:
-        with node.service(FilmSlots).for_scoring():
-            arrival, measured = _examine(node, upload, version)
-        with closing(arrival.file):
+        with ExitStack() as opened:
+            slots = node.service(FilmSlots)
+            arrival, measured = slots.score(lambda: _examine(node, upload, version, opened))
+            arrival.file.sync()  # Out here, so that no core waits for the disk.
             receipt = node.service(_writer).commit(
                 upload.by.actor,
                 lambda session: _store(session, node, upload, arrival, version, measured),
@@ -73,23 +74,26 @@ def take_in(node: Node, upload: Upload) -> Receipt:
 
 
 def _examine(
-    node: Node, upload: Upload, version: ModelVersion | None
+    node: Node, upload: Upload, version: ModelVersion | None, opened: ExitStack
 ) -> tuple[Arrival, Measurement]:
     """All that needs the film in memory."""
     content = decoding.read_within_limit(upload.file)
     film = decoding.decode(content)
-    measurement = node.service(_measuring_threads).submit(measuring.measure, node, version, film)
-    pixel_digest, file = film.pixel_digest(), Incoming(node.images, content)
-    try:
-        file.sync()
-        measured = measurement.result()
-    except BaseException:
-        file.close()
-        raise
-    imported = upload.label is not None
-    return Arrival(
-        file, pixel_digest, film.metadata, upload.path, upload.stated, imported
-    ), measured
+
+    def arrive(sync: bool) -> Arrival:
+        pixel_digest, file = film.pixel_digest(), Incoming(node.images, content)
+        opened.callback(file.close)
+        if sync:
+            file.sync()
+        imported = upload.label is not None
+        return Arrival(file, pixel_digest, film.metadata, upload.path, upload.stated, imported)
+
+    if not node.service(FilmSlots).has_spare_core():
+        return arrive(sync=False), measuring.measure(node, version, film)
+    # The classifier takes about as long as all the rest.
+    log_odds = node.service(_spare_cores).submit(measuring.log_odds_of, node, version, film)
+    arrival, measured = arrive(sync=True), measuring.scope_of(node, film)
+    return arrival, replace(measured, log_odds=log_odds.result())
 
 
 def _store(
@@ -131,8 +135,8 @@ def score_again(node: Node, image_id: str, by: Caller) -> None:
         version, stored = registry.served(session), session.get(Image, image_id)
     if version is None or stored is None or stored.digest not in node.images:
         return
-    with node.service(FilmSlots).for_scoring():
-        measured = measuring.measure(node, version, pictures.film_of(node, stored))
+    slots = node.service(FilmSlots)
+    measured = slots.score(lambda: measuring.measure(node, version, pictures.film_of(node, stored)))
 
     def store(session: Session) -> None:
         if image := session.get(Image, image_id):
@@ -148,6 +152,5 @@ def _writer(node: Node) -> BatchWriter:
     return BatchWriter(node, expects_more=node.service(FilmSlots).has_queue)
 
 
-def _measuring_threads(_node: Node) -> ThreadPoolExecutor:
-    """The networks run here, while the caller's thread hashes and writes the file."""
+def _spare_cores(_node: Node) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(SERVING_THREADS)

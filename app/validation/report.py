@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel, Field
 
-from app.core.formats import machine
+from app.core.formats import machine, percent
 from app.models.serving import Rule
 from app.models.version import LocalPoint
 from app.validation import fitting
 from app.validation.cases import Case, Sample
 from app.validation.fitting import Aim, Fit
 from app.validation.performance import Answered, Performance
+from ml.evaluation.criteria import MIN_SPECIFICITY
 from ml.evaluation.rates import Estimate
 from ml.labels import Finding, Label
 from ml.refusals import OutOfScope
@@ -57,6 +58,16 @@ class GroupReport(BaseModel):
     cross_validated: Performance | None
     thresholds: list[ThresholdRow] = Field(description="On the films that they were fitted on.")
     point: LocalPoint | None = Field(exclude=True)
+
+    @property
+    def caution(self) -> str | None:
+        cleared = self.cross_validated.specificity if self.point and self.cross_validated else None
+        if cleared is None or cleared.value >= MIN_SPECIFICITY:
+            return None
+        return (
+            f"It would flag {percent(1 - cleared.value)} of normal films. "
+            "Ask for a lower sensitivity, or label more patients."
+        )
 
 
 class Report(BaseModel):

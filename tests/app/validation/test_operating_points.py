@@ -220,3 +220,10 @@ def test_a_table_added_for_validation_puts_no_stored_study_into_training(node, a
 
     assert admin.get(f"/api/studies/{study}").json()["verdict"] == "normal"
     assert cohorts.training_examples(node, 1) == []
+
+
+def test_a_sensitivity_that_costs_many_false_alarms_is_cautioned_against(node, admin, tmp_path):
+    import_folder(node, write_scored_set(tmp_path / "set", 45, means=(0, 2.2)))
+
+    assert "of normal films. Ask for a lower" in admin.get("/validation?sensitivity=99").text
+    assert "Ask for a lower" not in admin.get("/validation?sensitivity=70").text
