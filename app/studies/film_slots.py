@@ -37,5 +37,4 @@ class FilmSlots:
         return len(self._callers) < SERVING_THREADS
 
     def has_queue(self) -> bool:
-        """Whether enough films wait to keep the cores busy while a commit is made."""
-        return len(self._callers) > 2 * SERVING_THREADS
+        return len(self._callers) > SERVING_THREADS

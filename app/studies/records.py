@@ -11,6 +11,7 @@ from ml.patients import patient_key
 OF_THE_PIXELS = ("modality", "view", "machine", "age_years")
 """The tags that hold for a picture, whichever file it comes in."""
 
+_ANY_WITH_PIXELS = select(Image.id).where(Image.pixel_digest == bindparam("pixels")).limit(1)
 _SAME_PIXELS = (
     select(Image)
     .where(Image.pixel_digest == bindparam("pixels"))
@@ -59,6 +60,11 @@ def note_purpose(study: Study, validation_only: bool) -> None:
 
 
 def same_pixels(session: Session, pixel_digest: str) -> list[Image]:
+    # Most films are new. Finding that out without a flush lets a batch share one.
+    pending = (each.pixel_digest for each in session.new if isinstance(each, Image))
+    stored = session.connection().scalar(_ANY_WITH_PIXELS, {"pixels": pixel_digest})
+    if not stored and pixel_digest not in pending:
+        return []
     return list(session.scalars(_SAME_PIXELS, {"pixels": pixel_digest}))
 
 

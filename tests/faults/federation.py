@@ -136,10 +136,11 @@ class Federation:
         for live in self.nodes:
             useless = serve_a_useless_model(live.node)
             kept = live.get(f"/api/models/{useless}")["weights"]
-            for file in (*live.node.weights.files(), *live.node.statistics.glob("*")):
+            for file in live.node.weights.files():
                 if file.name != kept:
                     file.unlink(missing_ok=True)
-            shutil.rmtree(live.node.work, ignore_errors=True)
+            for folder in (live.node.work, live.node.image_cache):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def job(self, live, slot):
         with live.node.transaction() as session:

@@ -99,8 +99,8 @@ def test_adults_are_read_at_their_own_threshold(admin, real_images, children):
     for truth in Label:
         own = [folder / "images" / r["file"] for r in unseen if r["label"] == truth][:40]
         answers = [answer(admin, file.read_bytes()) for file in own]
-        assert [each["label"] for each in answers].count(truth) >= 30
-        assert child["threshold"] not in {each["threshold"] for each in answers}
+        assert [each.get("label") for each in answers].count(truth) >= 30
+        assert child["threshold"] not in {each.get("threshold") for each in answers}
 
 
 def test_films_of_other_hospitals_and_of_intensive_care_are_answered(admin, real_images):

@@ -164,7 +164,7 @@ def test_a_machine_is_not_given_the_threshold_of_an_unlike_one(
     node, admin, tmp_path, each, shortfall
 ):
     import_folder(node, write_scored_set(tmp_path / "b", 19, (4, 9), StationName="B"))
-    import_folder(node, write_scored_set(tmp_path / "a", each, (-6, 0), seed=1, StationName="A"))
+    import_folder(node, write_scored_set(tmp_path / "a", each, (-6, 5), seed=1, StationName="A"))
 
     assert shortfall in apply(admin, sensitivity=0.8).json()["detail"]
 
