@@ -41,10 +41,10 @@ def fill(node: Node, count: int) -> str:
                 {**study, "study_id": key, "digest": key, "pixel_digest": key, "is_dicom": False}
             )
             study |= {"search_text": f"mrn-{number}\n{name.lower()}", "result": result}
-            priority = Prediction(label=result, probability=probability).priority
+            answer = {"label": result, "probability": probability, "threshold": version.threshold}
+            priority = Prediction(**answer).priority
             standing = {"priority": priority, "read_at": read_at}
             studies.append({**study, **standing, "verdict": result if number % 10 else None})
-            answer = {"label": result, "probability": probability, "threshold": version.threshold}
             origin = {"model_version": version.id, "requested_by": "benchmark", "made_at": read_at}
             predictions.append({"image_id": key, "file_name": name, **answer, **origin})
         session.execute(insert(Study), studies)
