@@ -28,9 +28,10 @@ from ml.training import collection, local_training
 from ml.training.augmentation import crop_pixels
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
+from ml.training.plan import TrainingPlan
 
 SIZE, IMAGES, LAPS = 224, 320, 3
-PLAN = local_training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4)
+PLAN = TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4)
 
 
 def usual_epoch(folder: Path, workers: int) -> Callable[[], object]:

@@ -13,9 +13,10 @@ from ml.network import initial_weights
 from ml.training import collection, local_training
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
+from ml.training.plan import TrainingPlan
 
 SIZE, FEW = 224, 320
-PLAN = local_training.TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4, frozen_stages=1)
+PLAN = TrainingPlan(epochs=1, batch_size=16, learning_rate=2e-4, frozen_stages=1)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ T = TypeVar("T")
 MIN_PATIENTS = 10
 """The fewest patients behind anything sent to the hub, or behind a change in its statistics."""
 HELD_BACK_PERCENT = 20
-"""Half of these patients calibrate a version, and the other half judge it."""
+"""These patients fit a version's thresholds and judge it. They are stored as two equal splits."""
 
 MAX_AGE = 130
 

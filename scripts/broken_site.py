@@ -20,9 +20,10 @@ from ml.network.se_resnet import Weights
 from ml.scope.age_bands import AgeBand
 from ml.training import collection, local_training
 from ml.training.hardware import Hardware
+from ml.training.plan import TrainingPlan, round_schedule
 
 SITES, ROUNDS, SIZE = 5, 6, 96
-PLAN = local_training.TrainingPlan(1, hospitals.BATCH_SIZE, 2e-4, frozen_stages=1)
+PLAN = TrainingPlan(1, hospitals.BATCH_SIZE, 2e-4, frozen_stages=1)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def run(trial: Trial, members: list[Hospital], work: Path) -> tuple[Model | None
     set_aside: set[str] = set()
 
     def update(number: int, hospital: Hospital, position: int) -> tuple[Weights, int, float]:
-        schedule = local_training.round_schedule(position, ROUNDS)
+        schedule = round_schedule(position, ROUNDS)
         plan = replace(PLAN, seed=fedavg.training_seed(0, position, number), schedule=schedule)
         made = local_training.train(current, hospital.site(SIZE).dataset, plan, Hardware.best())
         error = carried.get(number, {})

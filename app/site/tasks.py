@@ -22,6 +22,7 @@ from ml.progress import Progress, part
 from ml.training import local_training
 from ml.training.dataset import Dataset, Example
 from ml.training.hardware import Hardware
+from ml.training.plan import TrainingPlan, round_schedule
 
 TOO_FEW = "The hospital has too few patients to hide one."
 
@@ -53,16 +54,16 @@ def train(node: Node, details: Json, progress: Progress) -> None:
     HubClient.of(node).deliver_update(order.round_number, *workspace.outgoing())
 
 
-def _plan(order: TrainingOrder, batch_size: int) -> local_training.TrainingPlan:
+def _plan(order: TrainingOrder, batch_size: int) -> TrainingPlan:
     recipe = order.recipe
-    return local_training.TrainingPlan(
+    return TrainingPlan(
         epochs=recipe.epochs,
         batch_size=batch_size,
         learning_rate=recipe.learning_rate,
         optimizer=recipe.optimizer,
         seed=order.seed,
         frozen_stages=recipe.frozen_stages,
-        schedule=local_training.round_schedule(order.position, recipe.rounds),
+        schedule=round_schedule(order.position, recipe.rounds),
         proximal=recipe.mu if recipe.strategy == Strategy.FEDPROX else 0,
     )
 

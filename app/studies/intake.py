@@ -105,8 +105,8 @@ def _store(
     measured: Measurement,
 ) -> Receipt:
     if upload.label and not records.same_pixels(session, arrival.pixel_digest):
-        view = Known.from_tags(arrival.tags).view or arrival.stated.view
-        if objection := replace(Known.from_tags(arrival.tags), view=view).objection(measured):
+        known = Known.from_tags(arrival.tags)
+        if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):
             raise objection  # It could never train, so an import does not keep it.
     image = filing.place_in_study(session, node, arrival)
     objection, study, answer, imported = _note_measurement(image, measured), image.study, None, None

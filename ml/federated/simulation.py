@@ -20,7 +20,7 @@ from ml.progress import Progress, ignore_progress
 from ml.training import local_training
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
-from ml.training.local_training import TrainingPlan
+from ml.training.plan import TrainingPlan, round_schedule
 
 Record = dict[str, Any]
 """What is kept of one round, as JSON."""
@@ -72,7 +72,7 @@ class Federation:
                 self.plan,
                 batch_size=site.batch_size,
                 seed=fedavg.training_seed(self.plan.seed, position, number),
-                schedule=local_training.round_schedule(position, self.rounds),
+                schedule=round_schedule(position, self.rounds),
             )
             torch.manual_seed(plan.seed)  # For dropout, in the networks that have it.
             updates.append(local_training.train(base, site.dataset, plan, Hardware.best(), report))

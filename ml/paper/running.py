@@ -23,7 +23,7 @@ from ml.refusals import RefusedImage
 from ml.training import collection
 from ml.training.dataset import Dataset, Example
 from ml.training.hardware import Hardware, survey
-from ml.training.local_training import TrainingPlan
+from ml.training.plan import TrainingPlan
 
 MIN_PATIENTS = {"training": 10, "validation": 1, "test": 1}
 """Of each class. Ten can be dealt in tenths."""

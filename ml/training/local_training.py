@@ -11,9 +11,7 @@ from ml.training.batches import Batches
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
 from ml.training.learner import Learner
-from ml.training.plan import TrainingPlan, learning_rate, round_schedule
-
-__all__ = ["TrainingPlan", "Update", "round_schedule", "train"]
+from ml.training.plan import TrainingPlan, learning_rate
 
 
 @dataclass(frozen=True)

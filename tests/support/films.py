@@ -8,7 +8,7 @@ import zlib
 from itertools import count, islice
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
@@ -72,3 +72,12 @@ def dicom(values, syntax=None, stream=None, photometric="MONOCHROME2", **tags):
     file = io.BytesIO()
     dataset.save_as(file, enforce_file_format=True)
     return file.getvalue()
+
+
+TURNED_OR_INVERTED = [
+    (lambda film: film.rotate(90), "sideways"),
+    (lambda film: film.rotate(270), "sideways"),
+    (lambda film: film.rotate(180), "upside down"),
+    (ImageOps.invert, "negative"),
+]
+"""Each with the word that its refusal must use."""

@@ -16,7 +16,7 @@ from app.core.settings import Settings
 from ml import folders
 from ml.labels import Label
 from ml.patients import Split, patient_from_file_name, split_of
-from tests.support.films import encode
+from tests.support.films import TURNED_OR_INVERTED, encode
 from tests.support.nodes import client_of, label
 
 
@@ -129,15 +129,7 @@ def test_other_views_and_body_parts_are_refused_and_never_train(admin, real_imag
         assert imported.json()["detail"].startswith("Not a frontal chest X-ray.")
 
 
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda film: film.rotate(90), "sideways"),
-        (lambda film: film.rotate(270), "sideways"),
-        (lambda film: film.rotate(180), "upside down"),
-        (ImageOps.invert, "negative"),
-    ],
-)
+@pytest.mark.parametrize(("spoil", "cause"), TURNED_OR_INVERTED)
 def test_a_turned_or_inverted_film_is_refused_and_told_why(admin, children, spoil, cause):
     files = [file for label in Label for file in children[label][:10]]
     answers = [answer(admin, encode(spoil(Image.open(file)))) for file in files]

@@ -12,7 +12,7 @@ from ml.network.se_resnet import SEResNet18
 from ml.training import collection, local_training
 from ml.training.dataset import Dataset
 from ml.training.hardware import Hardware
-from ml.training.local_training import TrainingPlan
+from ml.training.plan import TrainingPlan
 from tests.support import films
 
 PLAN = TrainingPlan(epochs=1, batch_size=4, learning_rate=3e-4)

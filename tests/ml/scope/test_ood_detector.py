@@ -15,6 +15,7 @@ from ml.patients import Split, patient_from_file_name, split_of
 from ml.refusals import NotFrontalChest
 from ml.scope.age_bands import AgeBand
 from ml.scope.ood_detector import INPUT_SIZE, OodDetector, shipped_tensors
+from tests.support.films import TURNED_OR_INVERTED
 
 CHANGES = {
     "none": lambda film: film,
@@ -124,15 +125,7 @@ def test_age_is_told_and_not_the_hospital(detector, films):
     assert set(ages(detector, films["other adults"])) == {AgeBand.ADULT}
 
 
-@pytest.mark.parametrize(
-    ("spoil", "cause"),
-    [
-        (lambda film: film.rotate(90), "sideways"),
-        (lambda film: film.rotate(270), "sideways"),
-        (lambda film: film.rotate(180), "upside down"),
-        (ImageOps.invert, "negative"),
-    ],
-)
+@pytest.mark.parametrize(("spoil", "cause"), TURNED_OR_INVERTED)
 def test_a_turned_or_inverted_film_is_refused_and_told_why(detector, films, spoil, cause):
     refusals = [refusal(detector, spoil(film)) for some in films.values() for film in some]
 
