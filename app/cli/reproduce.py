@@ -26,8 +26,11 @@ def reproduce(
         typer.Argument(exists=True, file_okay=False, help="The Kermany set, with train and test."),
     ],
     preset: Annotated[
-        Literal["quick", "paper"],
-        typer.Option(help="quick suits two cores; paper is the full protocol, for a GPU."),
+        Literal["quick", "long", "paper"],
+        typer.Option(
+            help="quick suits two cores; paper is the full protocol, for a GPU; long is its "
+            "schedule on small images."
+        ),
     ] = "quick",
     only: Annotated[
         list[Experiment] | None,

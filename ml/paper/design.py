@@ -23,7 +23,8 @@ class Preset:
 
 PRESETS = {
     "paper": Preset(224, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01),
-    # About the smallest input that AlexNet can take.
+    # 64 px is about the smallest input that AlexNet can take.
+    "long": Preset(64, rounds=20, epochs=10, optimizer="sgd", learning_rate=0.01),
     # AdamW, since so few passes of SGD would compare networks that have hardly begun to learn.
     "quick": Preset(64, rounds=4, epochs=1, optimizer="adamw", learning_rate=3e-4),
 }
