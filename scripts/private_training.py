@@ -11,6 +11,7 @@ import statistics
 from pathlib import Path
 
 import hospitals
+from app.protocol.recipe import ALL_STAGES
 from hospitals import Hospital
 from ml.evaluation.metrics import Tally
 from ml.federated.grid import Grid, stated_norm
@@ -30,7 +31,7 @@ def one_round(start: Weights, sites: list[tuple[Patients, float]], epsilon: floa
     mechanism = accounting.calibrated(epsilon, rounds=1)
     updates = [dp_sgd.update_of(patients, unit, mechanism) for patients, unit in sites]
     counts, norms = [u.examples for u in updates], [stated_norm(u.delta) for u in updates]
-    grid = Grid(weights.trained_names(4), counts, norms)
+    grid = Grid(weights.trained_names(ALL_STAGES), counts, norms)
     first, *others = (grid.integers(at, each.delta)[0] for at, each in enumerate(updates))
     step = grid.mean(sum(others, first))
     assert step

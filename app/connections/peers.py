@@ -3,7 +3,6 @@
 import base64
 import ipaddress
 import secrets
-import ssl
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -21,13 +20,6 @@ from app.core.fields import AeTitle, Input, Name, Words
 from app.core.lock import take_lock
 
 _NEEDS_TLS = "an address on another machine needs https, unless it is marked as plain"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def _host(text: str) -> str:
@@ -48,10 +40,8 @@ def _url(url: HttpUrl) -> HttpUrl:
 def _certificate(text: str) -> str:
     if "PRIVATE KEY" in text:
         raise ValueError("it holds a private key. Give the certificate alone")
-    try:
-        tls.trusting_only(text)
-    except (ssl.SSLError, TypeError, ValueError):
-        raise ValueError("it is not a certificate in PEM form") from None
+    if not tls.is_certificate(text):
+        raise ValueError("it is not a certificate in PEM form")
     return text
 
 
@@ -85,7 +75,7 @@ class _NewConnection(Input):
     @model_validator(mode="after")
     def _private_in_transit(self) -> Self:
         is_exposed = (
-            self.url and self.url.scheme == "http" and not _is_loopback(self.url.host or "")
+            self.url and self.url.scheme == "http" and not tls.is_loopback(self.url.host or "")
         )
         if is_exposed and not self.plain:
             raise ValueError(_NEEDS_TLS)
@@ -120,7 +110,7 @@ class NewWebhook(_NewConnection):
 
 
 def add(session: Session, new: NewPeer) -> Peer:
-    is_local = _is_loopback(new.host or "localhost") and not new.certificate
+    is_local = tls.is_loopback(new.host or "localhost") and not new.certificate
     values = new.model_dump(include={"ae_title", "host", "port", "send_results"})
     values |= {"tls": new.tls or not (new.plain or is_local), "secret": new.authorization}
     return _store(session, new, values)

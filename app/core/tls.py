@@ -79,3 +79,19 @@ def _make(certificate_file: Path, key_file: Path) -> None:
     plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     write_atomically(key_file, key.private_bytes(pem, *plain))
     write_atomically(certificate_file, certificate.public_bytes(pem))
+
+
+def is_loopback(host: str) -> bool:
+    """Only this machine can reach it, so it may do without TLS."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def is_certificate(pem: str) -> bool:
+    try:
+        trusting_only(pem)
+    except (ssl.SSLError, TypeError, ValueError):
+        return False
+    return True

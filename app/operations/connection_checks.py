@@ -36,7 +36,7 @@ def _inbox(node: Node) -> Iterator[Finding]:
         oldest = session.scalar(
             select(func.min(Instance.received_at)).filter_by(state=InstanceState.WAITING)
         )
-        failed = session.scalar(select(func.count()).where(Instance.state == InstanceState.FAILED))
+        failed = inbox.waiting(session, InstanceState.FAILED)
         waiting = counted(inbox.waiting(session), "image")
     if port and node.is_serving():
         listening = f"It listens on port {port}, as {node.settings.ae_title}."

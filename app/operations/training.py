@@ -60,9 +60,9 @@ def can_start_from(session: Session, node: Node, version_id: str) -> bool:
     if Membership.of(session).is_hub:
         stored = session.get(StoredVersion, version_id)
         return stored is not None and stored.version.weights in node.weights
-    at_the_hub = {v for each in rounds(session) for v in (each.version, each.base_version)}
-    known = {ServingState.of(session).promoted_version_id, registry.shipped().id}
-    return version_id in at_the_hub | known
+    if version_id in (ServingState.of(session).promoted_version_id, registry.shipped().id):
+        return True
+    return any(version_id in (each.version, each.base_version) for each in rounds(session))
 
 
 def patients_needed(session: Session) -> int:

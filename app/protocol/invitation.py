@@ -1,8 +1,6 @@
 """What a hub's admin hands to another hospital: the hub's address and certificate, and a secret."""
 
 import base64
-import ipaddress
-import ssl
 import zlib
 from typing import Annotated
 
@@ -15,11 +13,7 @@ PREFIX = "pfi_"
 
 
 def is_loopback(url: str) -> bool:
-    host = (HttpUrl(url).host or "").strip("[]")
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return tls.is_loopback(HttpUrl(url).host or "")
 
 
 def _private_in_transit(url: HttpUrl) -> HttpUrl:
@@ -34,10 +28,8 @@ HubUrl = Annotated[HttpUrl, AfterValidator(_private_in_transit)]
 
 
 def _certificate(pem: str) -> str:
-    try:
-        tls.trusting_only(pem)
-    except (ssl.SSLError, TypeError):
-        raise ValueError("it is not a certificate") from None
+    if not tls.is_certificate(pem):
+        raise ValueError("it is not a certificate")
     return pem
 
 

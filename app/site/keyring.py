@@ -74,6 +74,5 @@ def own_key(session: Session) -> str:
 
 def _is_listed_truly(session: Session, state: Membership) -> bool:
     """Equal fingerprints vouch for every key only because each hospital checks its own."""
-    return state.is_hub or any(
-        (each.name, each.listed) == (state.site_name, own_key(session)) for each in listed(session)
-    )
+    own = state.site_name, own_key(session)
+    return state.is_hub or own in ((each.name, each.listed) for each in listed(session))

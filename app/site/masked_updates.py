@@ -6,7 +6,7 @@ from app.core.lock import take_lock
 from app.core.node import Node
 from app.jobs.running import Declined
 from app.protocol import signing
-from app.protocol.orders import GroupOrder, MaskOrder, ReleaseOrder, TrainingOrder
+from app.protocol.orders import MaskOrder, ReleaseOrder, TrainingOrder
 from app.protocol.updates import MaskedClaim, Offer, Release, grid_of
 from app.site import keyring, objections
 from app.site.client import HubClient
@@ -66,18 +66,14 @@ def upload(node: Node, details: Json, progress: Progress) -> None:
 
 def release(node: Node, details: Json, progress: Progress) -> None:
     order = ReleaseOrder.model_validate(details)
+    group, is_whole = order.group, len(order.sealed) == len(order.offers)
     with node.transaction() as session:
         take_lock(session)
-        file, outcome = Outcome.masked_for(node, order.group.context.hex()) or (None, None)
-        if (
-            not file
-            or not outcome
-            or outcome.sent_readable
-            or len(order.sealed) != len(order.offers)
-        ):
+        file = Outcome.file_for(node, group.context.hex())
+        if not file or (outcome := Outcome.read(file)).sent_readable or not is_whole:
             raise Declined("That is not the latest group that it has masked its update for.")
         outcome.model_copy(update={"released": True}).write(file)
-    opened = _member(outcome).opened_shares(order.group, [bytes.fromhex(e) for e in order.sealed])
+    opened = _member(outcome).opened_shares(group, [bytes.fromhex(e) for e in order.sealed])
     shares = [None if each is None else f"{each:064x}" for each in opened]
     progress(1)
     objections.check_before_sending(node, order)
@@ -86,7 +82,7 @@ def release(node: Node, details: Json, progress: Progress) -> None:
     )
 
 
-def _place_in_group(node: Node, order: GroupOrder) -> tuple[Workspace, int]:
+def _place_in_group(node: Node, order: MaskOrder) -> tuple[Workspace, int]:
     """Raises unless the group is this site and other members, which were all told the same."""
     workspace = Workspace.as_it_stands(node, order.training)
     if not workspace.is_finished:

@@ -22,6 +22,7 @@ from app.studies import cohorts, integrity
 from app.studies.tables import Image
 from ml.federated.grid import length_of
 from ml.network import weights
+from ml.network.se_resnet import Weights
 from ml.patients import MIN_PATIENTS, Split
 from ml.privacy import accounting, dp_sgd
 from ml.progress import Progress, part
@@ -51,8 +52,9 @@ def train(node: Node, details: Json, progress: Progress) -> None:
         workspace.clear_others()
         outages.require_room(node.home, outages.ROOM_TO_TRAIN)
         downloads.fetch_weights(node, order.weights)
+        start = weights.from_bytes(node.weights.read(order.weights))
         trainer = _private_update if order.recipe.epsilon else _update
-        workspace.finish(trainer(node, order, workspace, progress))
+        workspace.finish(trainer(node, order, start, workspace, progress))
     progress(1)
     outcome, hub = workspace.outcome(), HubClient.of(node)
     if order.masked:
@@ -78,9 +80,10 @@ def _seed(node: Node, order: TrainingOrder, dataset: Dataset) -> int:
     return int.from_bytes(signing.digest(order.seed, order.weights, dataset.fingerprint())[:7])
 
 
-def _update(node: Node, order: TrainingOrder, workspace: Workspace, progress: Progress) -> Update:
+def _update(
+    node: Node, order: TrainingOrder, start: Weights, workspace: Workspace, progress: Progress
+) -> Update:
     plan = _plan(order, workspace.batch_size, _seed(node, order, workspace.dataset))
-    start = weights.from_bytes(node.weights.read(order.weights))
     update = local_training.train(
         start, workspace.dataset, plan, Hardware.best(), progress, workspace.checkpoint
     )
@@ -90,11 +93,10 @@ def _update(node: Node, order: TrainingOrder, workspace: Workspace, progress: Pr
 
 
 def _private_update(
-    node: Node, order: TrainingOrder, workspace: Workspace, progress: Progress
+    node: Node, order: TrainingOrder, start: Weights, workspace: Workspace, progress: Progress
 ) -> Update:
     mechanism = accounting.calibrated(order.recipe.epsilon, order.recipe.rounds)
     ledger.total_with(node, mechanism)  # To decline before the work, and not after it.
-    start = weights.from_bytes(node.weights.read(order.weights))
     # Its steps of progress would tell the hub the number of films.
     update = dp_sgd.train(start, workspace.dataset, mechanism, Hardware.best(), _waiting(progress))
     progress(1)

@@ -36,10 +36,10 @@ class Outcome(BaseModel):
     sent_readable: bool = False
 
     @classmethod
-    def masked_for(cls, node: Node, context: str) -> "tuple[Path, Outcome] | None":
+    def file_for(cls, node: Node, context: str) -> Path | None:
         """Whatever has happened to the images since, the other sites still need its shares."""
-        kept = ((file, cls.read(file)) for file in node.work.glob(f"*/{_OUTCOME}"))
-        return next((each for each in kept if each[1].context == context), None)
+        kept = node.work.glob(f"*/{_OUTCOME}")
+        return next((file for file in kept if cls.read(file).context == context), None)
 
     @classmethod
     def read(cls, file: Path) -> "Outcome":
@@ -93,9 +93,8 @@ class Workspace:
         if carried.exists() and not self._order.recipe.epsilon:
             for name, error in weights.as_stored(carried.read_bytes()).items():
                 exact[name] += error
-        loss = update.loss and float(
-            f"{update.loss:.2g}"
-        )  # Exactly, it would say much of one film.
+        # The exact loss would say much of one film.
+        loss = update.loss and float(f"{update.loss:.2g}")
         claim = UpdateClaim(base=self._order.weights, examples=update.examples, loss=loss)
         write_atomically(self._delta, weights.to_bytes(exact))
         Outcome(claim=claim, norm=stated_norm(exact)).write(self.outcome_file)

@@ -120,11 +120,14 @@ async def _spooled(request: Request, node: ThisNode) -> AsyncIterator[IO[bytes]]
         yield body
 
 
+Spooled = Annotated[IO[bytes], Depends(_spooled)]
+
+
 @uploading.put("/rounds/{number}/update", openapi_extra={"requestBody": _BINARY_BODY})
 def deliver_update(
     number: Number,
     claim: Annotated[UpdateClaim, Query()],
-    body: Annotated[IO[bytes], Depends(_spooled)],
+    body: Spooled,
     site: TheSite,
     session: Db,
     node: ThisNode,
@@ -146,7 +149,7 @@ def deliver_offer(
 def deliver_masked_update(
     number: Number,
     claim: Annotated[MaskedClaim, Query()],
-    body: Annotated[IO[bytes], Depends(_spooled)],
+    body: Spooled,
     site: TheSite,
     session: Db,
     node: ThisNode,
