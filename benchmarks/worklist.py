@@ -15,7 +15,7 @@ from fastapi.testclient import TestClient
 from sqlalchemy import insert
 
 from app.accounts import tokens
-from app.accounts.roles import Role
+from app.accounts.roles import COMMAND_LINE, Role
 from app.accounts.schemas import NewToken
 from app.core.database import now
 from app.core.node import Node
@@ -61,7 +61,9 @@ def main() -> None:
         node = open_node(Settings(home=Path(home), database_url=None))
         study = fill(node, count)
         with node.transaction() as session:
-            token = tokens.issue(session, NewToken(name="benchmark", role=Role.ADMIN)).token
+            token = tokens.issue(
+                session, NewToken(name="benchmark", role=Role.ADMIN), COMMAND_LINE
+            ).token
         client = TestClient(create_app(node), headers={"Authorization": f"Bearer {token}"})
         for name, path, search in (
             ("the first page", "/", ""),

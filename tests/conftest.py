@@ -1,5 +1,6 @@
 import os
 import re
+from contextlib import closing
 from pathlib import Path
 
 import hypothesis
@@ -10,6 +11,7 @@ from app.core.settings import Settings
 from app.operations.startup import open_node
 from tests.support import services
 from tests.support.nodes import LiveNode, client_of
+from tests.support.provider import Provider
 from tests.support.scripted_hub import ScriptedHub
 
 hypothesis.settings.register_profile(
@@ -60,6 +62,12 @@ def redis_url():
 def new_postgres_database():
     with services.Postgres() as server:
         yield server.new_database
+
+
+@pytest.fixture
+def provider():
+    with closing(Provider()) as server:
+        yield server
 
 
 @pytest.fixture

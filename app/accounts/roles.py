@@ -1,8 +1,11 @@
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 
 class Role(StrEnum):
+    PREDICT = "predict"
+    """For a token that may send films and get their answers, and read nothing that is stored."""
     RADIOLOGIST = "radiologist"
     ADMIN = "admin"
     METRICS = "metrics"
@@ -11,18 +14,17 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class Caller:
-    """A signed-in person, or a program with a token."""
+    """A signed-in person, a program with a token, a PACS or the command line."""
 
     name: str
     role: Role
+    actor: str
+    """As labels and the audit log name it. It never changes, and no other caller ever has it."""
     user_id: int | None = None
-    known_as: str | None = None
-    """For one that is neither."""
-
-    @property
-    def actor(self) -> str:
-        """As the audit log names it. A token may have a user's name."""
-        return self.known_as or f"{'user' if self.user_id else 'token'} {self.name}"
+    """The person, or the one who made the token."""
+    is_person: bool = False
+    expires_at: datetime | None = None
+    """Of a token."""
 
 
-COMMAND_LINE = Caller("command line", Role.ADMIN, known_as="command line")
+COMMAND_LINE = Caller("command line", Role.ADMIN, "command line")

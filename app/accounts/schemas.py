@@ -45,11 +45,15 @@ class UserOut(BaseModel, from_attributes=True):
     role: Role
     disabled: bool
     created_at: datetime
+    signed_in_at: datetime | None
+    issuer: str | None = Field(description="The identity provider. Null for a local account.")
+    display_name: str | None = Field(description="As the provider last gave it.")
 
 
 class NewToken(Input):
     name: Name = Field(examples=["pacs"])
     role: Role
+    days: int | None = Field(default=None, ge=1, le=3650, description="Until it expires, if ever.")
 
 
 class TokenOut(BaseModel, from_attributes=True):
@@ -58,8 +62,13 @@ class TokenOut(BaseModel, from_attributes=True):
     role: Role
     created_at: datetime
     revoked_at: datetime | None
+    expires_at: datetime | None
+    last_used_at: datetime | None = Field(description="To the minute.")
+    created_by: str
+    actor: str = Field(description="As labels and the audit log name it.")
 
 
 class IssuedToken(BaseModel):
     id: int
     token: str = Field(description="Shown this once; the node keeps only its hash.")
+    expires_at: datetime | None

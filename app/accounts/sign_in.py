@@ -4,17 +4,17 @@ import hmac
 import math
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from app.accounts import users
-from app.accounts.roles import Caller
+from app.accounts.roles import Caller, Role
 from app.accounts.tables import BrowserSession, SignInAttempt, User
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.credentials import hashed, new_secret
 from app.core.database import act_as, now
-from app.core.errors import Problem, Throttled, Unauthenticated
+from app.core.errors import Forbidden, Problem, Throttled, Unauthenticated
 from app.core.lock import take_lock
 from app.core.node import Node
 
@@ -45,9 +45,8 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
         session.add(SignInAttempt(name_hash=name_hash, address=address))
         user = users.by_name(session, name)
 
-    matches = users.passwords.verify(
-        password, user.password_hash if user else node.service(_decoy_hash)
-    )
+    stored = user.password_hash if user else None
+    matches = users.passwords.verify(password, stored or node.service(_decoy_hash))
     if user is None or user.disabled or not matches:
         with node.transaction("nobody") as session:
             # Only a known name: people sometimes type their password into that field.
@@ -56,6 +55,9 @@ def check_password(node: Node, name: str, password: str, address: str) -> User:
         raise Unauthenticated("wrong_password", "The name or the password is wrong.")
     with node.transaction() as session:
         session.execute(delete(SignInAttempt).where(same_name, same_address))
+    if node.settings.oidc_issuer and user.role != Role.ADMIN:
+        detail = "This hospital uses single sign-on. Only a local admin may use a password."
+        raise Forbidden("sign_on_required", detail)
     return user
 
 
@@ -71,8 +73,10 @@ def _throttled(wait: timedelta) -> Problem:
 
 
 def start_session(session: Session, user: User, address: str) -> str:
-    act_as(session, Caller(user.name, user.role, user.id).actor)
-    audit.record(session, Topic.SIGN_IN, "signed in", user.name, {"from": address})
+    act_as(session, user.caller.actor)
+    detail = {"from": address, "with": user.issuer or "password"}
+    audit.record(session, Topic.SIGN_IN, "signed in", user.name, detail)
+    session.execute(update(User).filter_by(id=user.id).values(signed_in_at=now()))
     session.execute(delete(BrowserSession).where(BrowserSession.expires_at < now()))
     secret = new_secret()
     expires_at = now() + SESSION_LIFETIME
@@ -92,7 +96,7 @@ def caller_of(session: Session, secret: str) -> Caller | None:
         .where(BrowserSession.secret_hash == hashed(secret), BrowserSession.expires_at > now())
         .where(~User.disabled)
     )
-    return Caller(user.name, user.role, user.id) if user else None
+    return user.caller if user else None
 
 
 def csrf_token(secret: str) -> str:

@@ -4,9 +4,10 @@ from pwdlib import PasswordHash
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from app.accounts import tokens
 from app.accounts.roles import Role
 from app.accounts.schemas import FirstAdmin, NewUser, UserChange
-from app.accounts.tables import BrowserSession, SetupLink, User
+from app.accounts.tables import BrowserSession, SetupLink, SignInAttempt, User
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.credentials import hashed, new_secret
@@ -25,7 +26,8 @@ def everyone(session: Session) -> list[User]:
 
 
 def has_admin(session: Session) -> bool:
-    admins = select(User.id).where(User.role == Role.ADMIN, ~User.disabled)
+    """A local one, who can sign in while the identity provider is down."""
+    admins = select(User.id).filter_by(role=Role.ADMIN, disabled=False, issuer=None)
     return session.scalar(admins.limit(1)) is not None
 
 
@@ -48,20 +50,45 @@ def change(session: Session, user_id: int, changes: UserChange) -> User:
     password_hash = changes.password and passwords.hash(changes.password)
     take_lock(session)
     user = found(session.get(User, user_id), "user")
-    was_admin = user.role == Role.ADMIN
-    user.role = changes.role or user.role
+    if user.issuer and (password_hash or changes.role not in (None, user.role)):
+        detail = f"The identity provider manages the password and the role of {user.name}."
+        raise Conflict("managed_by_provider", detail)
+    was_local_admin = user.role == Role.ADMIN and not user.issuer
     user.password_hash = password_hash or user.password_hash
     if changes.disabled is not None:
         user.disabled = changes.disabled
-    if was_admin and not has_admin(session):
-        raise Conflict("last_admin", "This is the only admin. Make another one first.")
-    if password_hash or user.disabled:
-        session.execute(delete(BrowserSession).where(BrowserSession.user_id == user.id))
-    noted = changes.model_dump(exclude_none=True) | (
-        {"password": "changed"} if password_hash else {}
-    )
+    noted = changes.model_dump(exclude_none=True)
+    noted |= {"password": "changed"} if password_hash else {}
+    set_role(session, user, changes.role or user.role)
+    if was_local_admin and not has_admin(session):
+        raise Conflict("last_admin", "This is the only local admin. Make another one first.")
     audit.record(session, Topic.ACCESS, "changed user", user.name, noted)
+    if changes.disabled:
+        end_access(session, user, "Its maker was disabled.")
+    elif password_hash:
+        _sign_out(session, user)
+    if password_hash or changes.disabled is False:
+        session.execute(delete(SignInAttempt).filter_by(name_hash=hashed(user.folded_name)))
     return user
+
+
+def set_role(session: Session, user: User, role: Role) -> None:
+    """A former admin must not stay one through a token."""
+    if user.role == Role.ADMIN and role != Role.ADMIN:
+        for token in tokens.made_by(session, user):
+            if token.role == Role.ADMIN:
+                tokens.revoke(session, token.id, "Its maker is no longer an admin.")
+    user.role = role
+
+
+def end_access(session: Session, user: User, why: str) -> None:
+    _sign_out(session, user)
+    for token in tokens.made_by(session, user):
+        tokens.revoke(session, token.id, why)
+
+
+def _sign_out(session: Session, user: User) -> None:
+    session.execute(delete(BrowserSession).filter_by(user_id=user.id))
 
 
 def new_setup_code(session: Session) -> str | None:

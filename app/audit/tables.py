@@ -30,7 +30,7 @@ class Entry(Table):
 
     number: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     at: Mapped[datetime]
-    actor: Mapped[str]
+    actor: Mapped[str] = mapped_column(index=True)
     topic: Mapped[Topic] = mapped_column(index=True)
     action: Mapped[str]
     subject: Mapped[str]

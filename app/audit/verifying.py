@@ -11,24 +11,35 @@ class Verification(BaseModel):
     entries: int
     head: str = Field(description="The newest entry's hash. Keep it outside the node.")
     fault: str | None = Field(description="Null if the chain is whole.")
+    earlier_entry: int | None = Field(default=None, description="The one with the hash given.")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> str:
         if self.fault:
             return f"The audit log is not whole. {self.fault}"
-        return f"The chain is whole up to entry {self.entries:,}. Keep its hash outside the node."
+        kept = (
+            f" The hash that you kept is entry {self.earlier_entry:,}'s."
+            if self.earlier_entry
+            else ""
+        )
+        whole = f"The chain is whole up to entry {self.entries:,}."
+        return f"{whole}{kept} Keep the newest hash outside the node."
 
 
 def verify(session: Session, earlier_head: str | None = None) -> Verification:
     """Whoever can write the database can forge a whole chain, but not one with `earlier_head`."""
     length, head = session.execute(select(ChainHead.length, ChainHead.hash)).one()
     fault = _first_fault(session, length, head)
+    earlier = None
     if earlier_head and not fault:
-        noted = select(Entry.number).filter_by(hash=earlier_head)
-        if session.scalar(noted) is None:
-            fault = "No entry has that hash, so the log has been rewritten or cut since."
-    return Verification(entries=length, head=head, fault=fault)
+        earlier = session.scalar(select(Entry.number).filter_by(hash=earlier_head))
+        if earlier is None:
+            fault = (
+                "No entry has that hash. Unless it is mistyped or another node's, the log has been "
+                "rewritten, cut or restored from a backup since."
+            )
+    return Verification(entries=length, head=head, fault=fault, earlier_entry=earlier)
 
 
 def _first_fault(session: Session, length: int, head: str) -> str | None:

@@ -6,8 +6,11 @@ import typer
 
 from app.cli import (
     access,
+    audit,
+    backups,
     connections,
     demo,
+    erasing,
     evaluation,
     importing,
     membership,
@@ -54,9 +57,12 @@ cli.command()(models.unpin)
 cli.command()(models.rollback)
 cli.command()(models.export)
 cli.command()(operations.doctor)
-cli.add_typer(operations.audit, name="audit")
-cli.command()(operations.backup)
-cli.command()(operations.restore)
+cli.add_typer(audit.audit, name="audit")
+cli.command()(erasing.erase)
+cli.command()(erasing.compact)
+cli.command()(backups.backup)
+cli.command()(backups.backup_key)
+cli.command()(backups.restore)
 cli.command()(demo.demo)
 cli.command()(reproduce.reproduce)
 

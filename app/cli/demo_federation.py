@@ -185,7 +185,9 @@ def _give_access(hospitals: list[Hospital]) -> None:
     for hospital in hospitals:
         with hospital.node.transaction() as session:
             users.create(session, NewUser(name="admin", role=Role.ADMIN, password=password))
-            issued = tokens.issue(session, NewToken(name="demo", role=Role.RADIOLOGIST))
+            issued = tokens.issue(
+                session, NewToken(name="demo", role=Role.RADIOLOGIST), COMMAND_LINE
+            )
         print(f"\n{hospital.name}  {hospital.url}")
         print(f"  home   {hospital.node.home}\n  token  {issued.token}")
     print(f"\nSign in at any of them as admin, with the password {password}\n", flush=True)

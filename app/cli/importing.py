@@ -63,6 +63,8 @@ def print_outcome(outcome: "Outcome", as_json: bool) -> None:
         print(json.dumps(outcome.model_dump()))
     elif outcome.status in NOTEWORTHY:
         remarks.print(displayable(f"{outcome.path}: {outcome.detail}", 5000))
+    if outcome.warning:
+        remarks.print(displayable(f"Warning: {outcome.path}: {outcome.warning}", 5000))
 
 
 def print_summary(node: "Node", counts: Counter["ImportStatus"], as_json: bool) -> None:

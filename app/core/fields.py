@@ -1,7 +1,7 @@
 """Value types that several features accept from outside."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time
 from typing import Annotated
 
 from pydantic import (
@@ -54,7 +54,13 @@ AeTitle = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidato
 Moment = Annotated[
     AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(3000, 1, 1, tzinfo=UTC))
 ]
+MomentOrDay = Annotated[Moment | date, Field(union_mode="left_to_right")]
 HexId = Annotated[str, Field(pattern=r"^[0-9a-f]{1,32}$")]
+
+
+def start_of(when: datetime | date) -> datetime:
+    """A day starts at midnight in UTC."""
+    return when if isinstance(when, datetime) else datetime.combine(when, time(), UTC)
 
 
 def displayable(text: str, limit: int) -> str:

@@ -18,6 +18,8 @@ from app.core.wakeup import Wakeup
 
 T = TypeVar("T")
 
+ERASURES = "erasures.json"
+
 
 class Node:
     """Get one from `app.operations.startup.open_node`, which also brings its data up to date."""
@@ -32,6 +34,7 @@ class Node:
         self.weights = BlobStore(self.home / "weights")
         self.steps = BlobStore(self.home / "steps")
         """On the hub: each round's packed delta, under the name of the weights that it makes."""
+        self.erasures = self.home / ERASURES
         self.work = self.home / "work"
         self.cache = self.home / "cache"
         self.image_cache = self.cache / "images"

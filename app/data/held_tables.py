@@ -2,6 +2,7 @@
 
 import functools
 import uuid
+from contextlib import suppress
 
 from pydantic import TypeAdapter
 
@@ -9,6 +10,7 @@ from app.core.errors import NotFound
 from app.core.node import Node
 from app.data.keyed_rows import KeyedRows, LocatedRow
 from ml.files import write_atomically
+from ml.patients import patient_key
 
 _GONE = "The node no longer has the table. Start the import again."
 _MENTIONS = TypeAdapter(list[LocatedRow])
@@ -32,6 +34,17 @@ class HeldTables:
         keyed = self.get(table)
         (self._folder / table).unlink(missing_ok=True)
         return keyed
+
+    def discard_naming(self, identifiers: set[str]) -> None:
+        """The tables in which a row has one of these patient ids, accession numbers or UIDs."""
+        keys = set(map(patient_key, identifiers))
+        for file in self._folder.glob("?" * 32):
+            with suppress(NotFound):
+                for _, row in self._load(file.name).mentions:
+                    named = row.patient, row.accession_number, row.study_instance_uid
+                    if not keys.isdisjoint(map(patient_key, filter(None, named))):
+                        file.unlink(missing_ok=True)
+        self.get.cache_clear()
 
     def _load(self, table: str) -> KeyedRows:
         try:

@@ -17,7 +17,7 @@ from app.data.label_table import Row
 from app.data.outcomes import Outcome, skipped
 from app.data.planning import PlannedImage
 from app.data.sources import Source
-from app.studies import held_out_images, identity, intake, labelling, records
+from app.studies import erasures, held_out_images, identity, intake, labelling, records
 from app.studies.identity import Identity
 from app.studies.intake import Upload
 from app.studies.states import PLAIN_IMPORT, ImportStatus, ImportTerms
@@ -58,9 +58,10 @@ def import_image(
         with planning.settled(wanted, content, keyed, terms.validation_only) as step:
             if isinstance(step, PlannedImage):
                 upload = Upload(io.BytesIO(content), path, by, step.stated, step.label, terms)
-                imported = intake.take_in(node, upload).imported
-                assert imported
-                return Outcome(path=wanted.path, status=imported[0], detail=imported[1])
+                receipt = intake.take_in(node, upload)
+                assert receipt.imported
+                with node.transaction() as session:
+                    return _outcome(session, wanted.path, receipt.study, *receipt.imported)
     except (RefusedImage, InvalidInput) as refusal:
         return skipped(path, str(refusal))
     if step.status == ImportStatus.HELD_OUT:
@@ -103,7 +104,16 @@ def label_stored_study(
     study.from_test_folder |= step.held_out
     named = [] if study.verdict else study.images  # An image that came later needs its own look.
     status, detail = labelling.import_label(session, study, named, step.label, by, terms)
-    return Outcome(path=where, status=status, detail=detail)
+    return _outcome(session, where, study, status, detail)
+
+
+def _outcome(
+    session: Session, path: str, study: Study, status: ImportStatus, detail: str | None
+) -> Outcome:
+    warning = (
+        erasures.WARNING if erasures.was_erased(session, study.patient, study.issuer) else None
+    )
+    return Outcome(path=path, status=status, detail=detail, warning=warning)
 
 
 def studies_named(session: Session, row: Row) -> list[Study]:

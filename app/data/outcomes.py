@@ -1,5 +1,6 @@
 from pydantic import BaseModel, Field
 
+from app.core.fields import is_none
 from app.studies.states import ImportStatus
 
 NOTEWORTHY = (
@@ -14,6 +15,9 @@ class Outcome(BaseModel):
     path: str
     status: ImportStatus
     detail: str | None = Field(default=None, description="What there is to know, unless added.")
+    warning: str | None = Field(
+        default=None, description="There if the patient was erased before.", exclude_if=is_none
+    )
 
 
 def skipped(path: object, detail: str) -> Outcome:

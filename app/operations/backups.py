@@ -1,6 +1,7 @@
 """Writing a whole node to one zip, while it serves."""
 
 import zipfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from app.core.errors import Conflict
 from app.core.lock import take_lock
 from app.core.node import Node
 from app.core.tables import NodeRecord
-from app.operations import dumps
+from app.operations import dumps, encryption
 from app.operations.backup_format import MANIFEST, Manifest, content_or_none, is_whole, note_faults
 from app.pacs import inbox
 from app.studies.tables import Image
@@ -25,13 +26,20 @@ from ml.progress import Progress, ignore_progress
 _LAST_FILMS = 32
 
 
-def write(node: Node, target: Path, by: str, progress: Progress) -> tuple[int, list[str]]:
+def write(
+    node: Node, target: Path, by: str, progress: Progress, public_keys: Sequence[str] = ()
+) -> tuple[int, list[str]]:
     """Returns how many files were copied, and a sentence for each fault that was found."""
     if target.exists():
         raise Conflict("file_exists", f"{target} exists already. Name a new file.")
+    recipients = [encryption.recipient(key) for key in public_keys]
     with node.transaction(by) as session:
-        audit.record(session, Topic.NODE, "began a backup")
-    with written_atomically(target) as file, zipfile.ZipFile(file, "w") as archive:
+        audit.record(session, Topic.NODE, "began a backup", detail={"keys": list(public_keys)})
+    with (
+        written_atomically(target) as file,
+        encryption.encrypting(file, recipients) as plain,
+        zipfile.ZipFile(plain, "w") as archive,
+    ):
         copier = _Copier(node, archive)
         _write_films_and_rows(node, copier, progress)
         # After the rows, so that all the weights which they name have been written.

@@ -17,7 +17,7 @@ from app.jobs import queue
 from app.jobs.tables import Job
 from app.models import registry
 from app.models.tables import ServingState, StoredVersion
-from app.operations import training
+from app.operations import erasing, retention, training
 from app.pacs import inbox
 from app.studies import measurements, orphan_files
 from app.studies.tables import Prediction
@@ -78,6 +78,12 @@ def discard_abandoned(node: Node) -> None:
         outbox.forget_sent(session)
     if _owns_home(node):
         inbox.discard_files(node, [file.name for file in node.inbox.files() if _is_abandoned(file)])
+
+
+def enforce_patients_rights(node: Node) -> None:
+    if _owns_home(node):
+        erasing.catch_up(node)
+        retention.delete_expired(node)
 
 
 def _is_abandoned(file: Path, seconds: float = ABANDONED_SECONDS) -> bool:

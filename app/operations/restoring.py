@@ -13,13 +13,13 @@ from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core import database
 from app.core.errors import Conflict, InvalidInput
-from app.core.node import Node, open_database
+from app.core.node import ERASURES, Node, open_database
 from app.core.settings import Settings
 from app.core.tables import NodeRecord
 from app.hub import runs
 from app.hub.tables import HubState, new_timeline
 from app.jobs.tables import Job, WorkerStatus
-from app.operations import dumps
+from app.operations import dumps, encryption, erasing
 from app.operations.backup_format import (
     FILE,
     MANIFEST,
@@ -31,22 +31,32 @@ from app.operations.backup_format import (
 from app.operations.startup import open_node
 from app.protocol.states import RoundState
 from app.site.tables import Consent
+from app.studies import erasures
+from app.studies.erasures import ErasureList
 from ml.files import write_atomically
 from ml.progress import Progress
 
 
 def restore(
-    settings: Settings, source: Path, by: str, progress: Progress
+    settings: Settings,
+    source: Path,
+    by: str,
+    progress: Progress,
+    key: Path | None = None,
+    later_erasures: Path | None = None,
 ) -> tuple[Node, list[str]]:
     """The rows commit last and together, so a restore that fails can simply be run again.
 
     A damaged film or set of weights costs only itself. Returns a sentence for each such fault.
     """
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    listed = later_erasures or settings.home / ERASURES
+    erased = ErasureList.parse(listed.read_bytes()) if listed.exists() else None
     engine = open_database(settings)
     try:
         with (
-            zipfile.ZipFile(source) as archive,
+            encryption.decrypted(source, key, settings.home) as file,
+            zipfile.ZipFile(file) as archive,
             FileLock(settings.home / "start.lock"),
             database.changing_schema(engine) as connection,
         ):
@@ -56,6 +66,8 @@ def restore(
                 )
                 raise Conflict("not_empty", detail)
             manifest = _load_database(archive, connection)
+            if erased:
+                _keep_erasures(erased, connection, settings.home)
             lacking = _unpack_files(archive, settings.home, _films_named(connection), progress)
     except (zipfile.BadZipFile, KeyError, EOFError, ValueError):
         detail = f"{source} is not a whole pneumofed backup. It may be cut short or damaged."
@@ -63,6 +75,7 @@ def restore(
     finally:
         engine.dispose()
     node = open_node(settings)
+    erasing.catch_up(node)
     _resume(node, by, manifest)
     return node, note_faults(node, lacking)
 
@@ -78,6 +91,13 @@ def _load_database(archive: zipfile.ZipFile, connection: Connection) -> Manifest
         with archive.open(f"database/{table.name}.jsonl") as rows:
             dumps.load(connection, table, rows)
     return manifest
+
+
+def _keep_erasures(erased: ErasureList, connection: Connection, home: Path) -> None:
+    """Before the rows commit, so that the node carries them out even after a crash."""
+    if erased.node != connection.scalar(select(NodeRecord.id)):
+        raise InvalidInput("invalid_backup", "The list of erasures is another node's.")
+    write_atomically(home / ERASURES, erased.model_dump_json().encode())
 
 
 def _films_named(connection: Connection) -> set[str]:
@@ -111,5 +131,6 @@ def _resume(node: Node, by: str, manifest: Manifest) -> None:
         if round_ := runs.open_round(session):
             runs.abandon(session, round_, RoundState.CANCELLED, "The hub was restored.")
         session.execute(delete(Job))
+        erasures.save(node, erasures.whole_list(session, node).erasures)
         Consent.of(session).ledger_in_doubt = True
         audit.record(session, Topic.NODE, "restored the backup of", manifest.made_at.isoformat())

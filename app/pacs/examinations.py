@@ -35,6 +35,13 @@ def instance_for(session: Session, said: DicomMetadata, is_pulled: bool) -> Inst
     return Instance(examination=own[0].examination if own else new, **uids)
 
 
+def patient_of(instance: Instance) -> tuple[str | None, str | None]:
+    """The id and its issuer, as its study will have them."""
+    said = (cleaned(instance.header.get(each, "")) for each in ("PatientID", "IssuerOfPatientID"))
+    patient, issuer = (None if is_placeholder(each) else each for each in said)
+    return patient, issuer
+
+
 def _differs(header: Json, whose: dict[str, str | None]) -> bool:
     stored = {keyword: cleaned(header.get(keyword, "")) for keyword in whose}
     return any(

@@ -54,10 +54,16 @@ def _score(node: Node, instance: Instance) -> tuple[str | None, str | None]:
     if instance.attempts >= MOST_CRASHES:
         return None, f"The node stopped {MOST_CRASHES} times while reading it."
     _note_attempts(node, instance, instance.attempts + 1)
-    sender = Caller(instance.sender, Role.RADIOLOGIST, known_as=instance.sender)
+    sender = Caller(instance.sender, Role.RADIOLOGIST, instance.sender)
+
+    def is_gone(session: Session) -> bool:
+        return session.get(Instance, instance.id) is None
+
     try:
         content = decoding.read_stored(node.inbox.path(instance.digest), instance.digest)
-        upload = intake.Upload(io.BytesIO(content), file_name(instance), sender)
+        upload = intake.Upload(
+            io.BytesIO(content), file_name(instance), sender, is_withdrawn=is_gone
+        )
         prediction = intake.take_in(node, upload).prediction
     except (InvalidInput, RefusedImage) as refusal:
         return None, str(refusal)

@@ -11,6 +11,7 @@ from app.core.node import Node
 from app.web import handlers
 from app.web.accounts import pages as account_pages
 from app.web.accounts import routes as account_routes
+from app.web.accounts import sign_on_routes
 from app.web.audit import routes as audit_routes
 from app.web.connections import pages as connection_pages
 from app.web.connections import routes as connection_routes
@@ -23,6 +24,7 @@ from app.web.hospitals import routes as hospital_routes
 from app.web.models import pages as model_pages
 from app.web.models import routes as model_routes
 from app.web.monitoring import routes as monitoring_routes
+from app.web.patients import routes as patient_routes
 from app.web.privacy import routes as privacy_routes
 from app.web.service import metrics, routes
 from app.web.stopping import AnsweringWhenCancelled
@@ -37,13 +39,14 @@ from app.web.validation import routes as validation_routes
 DESCRIPTION = """\
 Pneumonia decision support for chest X-rays. It is not a certified medical device.
 
-Create a token with `pneumofed token NAME --role radiologist`, and enter it under **Authorize**.
+Create a token with `pneumofed token NAME --role predict`, and enter it under **Authorize**.
 Errors are RFC 9457 problems, each with a `code` for programs and a `detail` for people.
 """
 
 ROUTERS: list[APIRouter] = [
     prediction_routes.single,
     prediction_routes.batched,
+    prediction_routes.dropped,
     study_routes.viewing,
     study_routes.managing,
     study_pages.viewing,
@@ -72,8 +75,11 @@ ROUTERS: list[APIRouter] = [
     account_routes.own_account,
     account_routes.managing,
     account_pages.entering,
+    sign_on_routes.entering,
     account_pages.own_account,
     account_pages.managing,
+    patient_routes.api,
+    patient_routes.pages,
     audit_routes.api,
     audit_routes.pages,
     metrics.router,

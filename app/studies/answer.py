@@ -37,10 +37,11 @@ class Answer(BaseModel):
         """Raises for a film that was kept but not scored, so that nobody reads it as normal."""
         study, prediction = receipt.study, receipt.prediction
         assert prediction, "An imported file has no answer."
+        told = receipt.as_sent or study
         examination = {
             "id": study.id,
-            "accession_number": study.accession_number,
-            "study_instance_uid": study.study_instance_uid,
+            "accession_number": told.accession_number,
+            "study_instance_uid": told.study_instance_uid,
         }
         if prediction.detail:
             refusal = {"reason": prediction.reason, **examination}

@@ -42,13 +42,14 @@ def delete(node: Node, study_id: str, by: str) -> None:
     database.truncate_wal(node.engine)
 
 
-def remove(session: Session, node: Node, study: Study) -> None:
+def remove(session: Session, node: Node, study: Study, why: str | None = None) -> None:
     """It needs the node's lock."""
     images = list(study.images)
     for image in images:
         cohorts.withdraw(session, image)
     session.delete(study)
-    audit.record(session, Topic.STUDY, "deleted study", study.id)
+    cohorts.forget_deleted(session, [image.id for image in images])
+    audit.record(session, Topic.STUDY, "deleted study", study.id, {"why": why} if why else None)
     for image in images:
         records.flag_twins(session, records.same_pixels(session, image.pixel_digest))
         orphan_files.delete_unless_used(session, node, image.digest)

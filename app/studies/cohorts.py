@@ -20,7 +20,7 @@ from app.jobs.tables import JobKind, JobState, Slot
 from app.models import ages
 from app.models.tables import StatedAges
 from app.studies.states import Use, Verdict
-from app.studies.tables import Departure, Image
+from app.studies.tables import Departure, Image, new_id
 from ml.labels import Finding
 from ml.patients import MIN_PATIENTS, Split, split_of
 from ml.scope.age_bands import AgeBand
@@ -143,6 +143,20 @@ def withdraw(session: Session, image: Image) -> None:
 def _depart(session: Session, image: Image, band: AgeBand) -> None:
     person = _person(image.patient)
     session.merge(Departure(image_id=image.id, person=person, age_band=band, verdict=image.verdict))
+
+
+def forget_deleted(session: Session, image_ids: list[str]) -> None:
+    """Of deleted images, keep only how many patients of which age band have left."""
+    gone = session.scalars(select(Departure).where(Departure.image_id.in_(image_ids))).all()
+    if not gone:
+        return
+    for departure in gone:
+        departure.image_id, departure.verdict = new_id(), None
+    people = set(session.scalars(select(Departure.person)))
+    people -= set(session.scalars(select(Departure.person).where(Departure.verdict.is_not(None))))
+    in_use = select(Image.patient).distinct().where(HELD_BACK).filter_by(use=Use.IN_USE)
+    for person in people - set(map(_person, session.scalars(in_use))):
+        session.execute(update(Departure).filter_by(person=person).values(person=new_id()))
 
 
 def cover_split_into_bands(session: Session) -> None:

@@ -1,11 +1,9 @@
-"""Studies as CSV, in which nothing that a person typed can act as a formula."""
+"""Studies as CSV."""
 
-import csv
-import io
-import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
+from app.core import csv_export
 from app.studies.tables import Study
 
 _OF_STUDY = ("id", "file_name", "patient_id", "patient_name", "taken_on", "result")
@@ -16,21 +14,13 @@ _OF_EXAMINATION = ("accession_number", "study_instance_uid", "issuer")
 _OF_IMAGE = ("view", "machine")
 _OF_GROUP = ("score", "age_band", "local_point_id")
 _COLUMNS = _OF_STUDY, _OF_PREDICTION, _OF_LABEL, _OF_USE, _OF_EXAMINATION, _OF_IMAGE, _OF_GROUP
-# Also after a semicolon, where Excel starts a new cell in much of the world.
-_FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
-_ROWS_AT_ONCE = 200
 
 
 def as_csv(studies: Iterable[Study]) -> Iterator[str]:
-    yield "\N{BYTE ORDER MARK}"  # Without it, Excel does not take the file for UTF-8.
-    rows = chain([list(chain(*_COLUMNS))], map(_row, studies))
-    while some := list(islice(rows, _ROWS_AT_ONCE)):
-        text = io.StringIO()
-        csv.writer(text).writerows(some)
-        yield text.getvalue()
+    return csv_export.as_csv(chain(*_COLUMNS), map(_row, studies))
 
 
-def _row(study: Study) -> list[str]:
+def _row(study: Study) -> list[object]:
     image = study.key_image
     sources = (
         study,
@@ -42,8 +32,4 @@ def _row(study: Study) -> list[str]:
         image.prediction,
     )
     parts = zip(sources, _COLUMNS, strict=True)
-    return [_cell(part and getattr(part, name)) for part, names in parts for name in names]
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else _FORMULA_START.sub(r"\1'", str(value))
+    return [part and getattr(part, name) for part, names in parts for name in names]

@@ -51,11 +51,15 @@ class Arrival:
     def plain_path(self) -> PurePath:
         return self.path.parent / self.file_name
 
+    @property
+    def identity(self) -> Identity:
+        said = identity.of_file(self.tags, self.stated, self.plain_path, self.imported)
+        return replace(said, rendition=self.rendition)
+
 
 def place_in_study(session: Session, node: Node, arrival: Arrival) -> Image:
     """Find or make the file's image and study. The caller then updates the study's summary."""
-    said = identity.of_file(arrival.tags, arrival.stated, arrival.plain_path, arrival.imported)
-    said = replace(said, rendition=arrival.rendition)
+    said = arrival.identity
     alike = records.same_pixels(session, arrival.pixel_digest, arrival.file.digest)
     examination = _examination(session, said, arrival)
     if image := _already_here(alike, said, arrival):
@@ -99,7 +103,7 @@ def _examination(session: Session, said: Identity, arrival: Arrival) -> Study | 
     fitting = [study for study in studies if _may_hold(study, said)]
     if studies and not fitting and not arrival.tags and not arrival.imported:
         stored = identity.of_study(studies[0])
-        identity.check_agreement(stored, arrival.stated, "The study with that UID")
+        identity.check_stored(stored, arrival.stated, "The study with that UID")
     return next((study for study in fitting if len(study.images) < MAX_IMAGES), None)
 
 
@@ -119,7 +123,7 @@ def _receive_again(
     """A later DICOM may correct the examination, and an import's table the patient."""
     stored, is_dicom = identity.of_study(image.study), arrival.tags is not None
     if not arrival.imported and not is_dicom:
-        identity.check_agreement(stored, arrival.stated, "This picture's stored study")
+        identity.check_stored(stored, arrival.stated, "This picture's stored study")
     is_same_patient = identity.may_be_one_patient(stored, said)
     new_patient = not is_same_patient and "patient_id" in arrival.stated.identifiers()
     new_examination = is_dicom and not identity.may_be_one_examination(stored, said)

@@ -1,5 +1,6 @@
 """Whose film it is and of which examination, from the file and from what its sender said."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -48,7 +49,7 @@ def of_file(tags: DicomMetadata | None, stated: Stated, path: PurePath, overrule
     """An import may `overrule` the file's patient. The name then goes too, as someone else's."""
     own, given = Identity(**vars(tags or DicomMetadata())), stated.identifiers()
     if not overrule:
-        check_agreement(own, stated, "The file")
+        _check_file(own, stated)
     elif differ(own.patient_id, given.get("patient_id")):
         own = own.without_patient()
     patient_id = own.patient_id or given.get("patient_id")
@@ -74,15 +75,29 @@ def is_guess(path: PurePath) -> bool:
     return not is_stated and bool(patient_from_path(path))
 
 
-def check_agreement(record: Identity, stated: Stated, whose: str) -> None:
+def _check_file(own: Identity, stated: Stated) -> None:
+    for what, known, given in _disagreements(own, stated):
+        raise ConflictingIdentity(
+            f"The file has the {what} “{known}”, which conflicts with the "
+            f"“{given}” that was sent with it. Nothing was stored."
+        )
+
+
+def check_stored(record: Identity, stated: Stated, whose: str) -> None:
+    """The message does not quote the stored value, which the sender may have no right to read."""
+    for what, _known, given in _disagreements(record, stated):
+        raise ConflictingIdentity(
+            f"{whose} has another {what}, which conflicts with the "
+            f"“{given}” that was sent with it. Nothing was stored."
+        )
+
+
+def _disagreements(record: Identity, stated: Stated) -> Iterator[tuple[str, str, str]]:
     if record.patient_guessed:
         record = record.without_patient()
     for name, given in stated.identifiers().items():
         if differ(known := getattr(record, name), given):
-            raise ConflictingIdentity(
-                f"{whose} has the {_IDENTIFIERS[name]} “{known}”, which conflicts with the "
-                f"“{given}” that was sent with it. Nothing was stored."
-            )
+            yield _IDENTIFIERS[name], known, given
 
 
 def differ(one: str | None, other: str | None) -> bool:

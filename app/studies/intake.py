@@ -1,5 +1,6 @@
 """The one way in for a file: from REST, the pages, the command line and imports."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,9 @@ from typing import BinaryIO
 
 from sqlalchemy.orm import Session
 
-from app.accounts.roles import Caller
+from app.accounts.roles import Caller, Role
 from app.core.blobs import Incoming
-from app.core.errors import refused
+from app.core.errors import InvalidInput, refused
 from app.core.node import Node
 from app.models import measuring, registry
 from app.models.measuring import Measurement
@@ -20,7 +21,7 @@ from app.studies import corrections, filing, labelling, pictures, prediction, re
 from app.studies.batch_writer import BatchWriter
 from app.studies.filing import Arrival
 from app.studies.film_slots import FilmSlots
-from app.studies.identity import Stated
+from app.studies.identity import Identity, Stated
 from app.studies.states import PLAIN_IMPORT, ImportStatus, ImportTerms, Verdict
 from app.studies.tables import Image, Prediction, Study
 from ml.imaging import decoding
@@ -37,6 +38,8 @@ class Upload:
     label: Verdict | None = None
     """An import brings one. Such a file is stored with it, and not scored."""
     terms: ImportTerms = PLAIN_IMPORT
+    is_withdrawn: Callable[[Session], bool] = lambda _session: False
+    """Asked under the node's lock, for a file whose patient may be erased while it is decoded."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Receipt:
     outdated: list[str] = field(default_factory=list)
     is_new: bool = True
     """False if the image was here already."""
+    as_sent: Identity | None = None
+    """For a sender who may learn nothing of the stored study: what it said itself."""
 
 
 def take_in(node: Node, upload: Upload) -> Receipt:
@@ -107,6 +112,8 @@ def _store(
     version: ModelVersion | None,
     measured: Measurement,
 ) -> Receipt:
+    if upload.is_withdrawn(session):
+        raise InvalidInput("withdrawn", "The image was deleted while it was being read.")
     if upload.label and not records.same_pixels(session, arrival.pixel_digest, arrival.file.digest):
         known = replace(Known.from_tags(arrival.tags), rendition=arrival.rendition)
         if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):
@@ -129,7 +136,8 @@ def _store(
         if corrected and status in (ImportStatus.DUPLICATE, ImportStatus.CORRECTED):
             changes = [corrected, detail] if status == ImportStatus.CORRECTED else [corrected]
             imported = ImportStatus.CORRECTED, " ".join(filter(None, changes))
-    return Receipt(study, answer, imported, prediction.outdated(study, version), is_new)
+    as_sent = arrival.identity if upload.by.role == Role.PREDICT else None
+    return Receipt(study, answer, imported, prediction.outdated(study, version), is_new, as_sent)
 
 
 def _note_measurement(image: Image, measured: Measurement) -> Unfit | None:

@@ -30,10 +30,10 @@ def label(session: Session, study_id: str, verdict: Verdict, by: Caller, seen: S
     take_lock(session)
     study = archive.get(session, study_id)
     _check_unchanged(study, verdict, by, seen)
-    latest = [(each.label, each.labelled_by, each.imported) for each in study.labels[:1]]
+    latest = [(each.label, each.actor, each.imported) for each in study.labels[:1]]
     study.disputed = study.validation_only = False
-    if study.reopened or latest != [(verdict, by.name, False)]:  # It may be sent twice.
-        _note(session, study, Labelling(label=verdict, imported=False, labelled_by=by.name))
+    if study.reopened or latest != [(verdict, by.actor, False)]:  # It may be sent twice.
+        _note(session, study, _labelling(verdict, by, imported=False))
     _give(session, study, study.images, verdict, is_blind=True)
     return study
 
@@ -45,7 +45,7 @@ def _check_unchanged(study: Study, verdict: Verdict, by: Caller, seen: Seen) -> 
         raise Conflict("study_changed", detail)
     if seen.labels is not None and study.verdict not in (None, verdict, *seen.labels):
         latest = study.labels[0]
-        if latest.imported or latest.labelled_by != by.name:
+        if latest.imported or latest.actor != by.actor:
             who = "An import" if latest.imported else latest.labelled_by
             detail = f"{who} has labelled it {latest.label.in_words} meanwhile."
             raise Conflict("label_conflict", detail, None, label=latest.label)
@@ -60,7 +60,7 @@ def import_label(
     terms: ImportTerms,
 ) -> tuple[ImportStatus, str | None]:
     """What became of it, and why. Only the `named` images take it. It needs the node's lock."""
-    new, earlier = Labelling(label=verdict, imported=True, labelled_by=by.name), study.verdict
+    new, earlier = _labelling(verdict, by, imported=True), study.verdict
     unlabelled = [image for image in named if image.verdict is None]
     by_reader = earlier is not None and not study.labels[0].imported
     corrects, study.imported_at = study.is_open_to(terms) and not by_reader, now()
@@ -102,12 +102,17 @@ def _added(session: Session, study: Study) -> tuple[ImportStatus, str | None]:
     )
 
 
+def _labelling(verdict: Verdict, by: Caller, imported: bool) -> Labelling:
+    return Labelling(label=verdict, imported=imported, labelled_by=by.name, actor=by.actor)
+
+
 def _note(session: Session, study: Study, new: Labelling) -> None:
-    detail = {"label": new.label, "replaces": study.verdict}
+    """The audit log is kept for good, so it is not told the diagnosis."""
+    detail = {"replaces_another": True} if study.verdict else {}
     study.verdict = new.label
     study.labels.insert(0, new)
     session.flush()
-    by_reader = {e.labelled_by: e.label for e in reversed(study.labels) if not e.imported}
+    by_reader = {e.actor: e.label for e in reversed(study.labels) if not e.imported}
     study.readers_disagree = len(set(by_reader.values())) > 1
     action = "imported label" if new.imported else "labelled study"
     audit.record(session, Topic.STUDY, action, study.id, detail)

@@ -283,6 +283,8 @@ class Labelling(Table):
     label: Mapped[Verdict]
     imported: Mapped[bool]
     labelled_by: Mapped[str]
+    actor: Mapped[str]
+    """As the audit log names them. A user and a token may share a name, but not this."""
     labelled_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -292,11 +294,24 @@ class Departure(Table):
     __tablename__ = "departures"
 
     image_id: Mapped[str] = mapped_column(primary_key=True)
-    """No foreign key, since the image may be deleted."""
+    """Random once the image is deleted."""
     person: Mapped[str]
-    """A hash of the patient's id, so that the id itself does not outlast a deletion."""
+    """A hash of the patient's id, to count patients by. Random once they are gone."""
     age_band: Mapped[AgeBand]
-    verdict: Mapped[Verdict]
+    verdict: Mapped[Verdict | None]
+    """None once the image is deleted."""
+
+
+class Erasure(Table):
+    """A patient who has been erased. It can confirm an id, and holds nothing else of them."""
+
+    __tablename__ = "erasures"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(index=True)
+    """The secret of the two hashes. Most rows share it."""
+    patient: Mapped[str] = mapped_column(index=True)
+    issuer: Mapped[str]
 
 
 def whole() -> list[ORMOption]:

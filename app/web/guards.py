@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import Request
 
 from app.accounts import sign_in, tokens
-from app.accounts.roles import Role
+from app.accounts.roles import Caller, Role
 from app.core.errors import Conflict, Forbidden, Unauthenticated
 from app.core.fields import displayable
 from app.hub import members
@@ -28,11 +28,7 @@ def anyone(request: Request) -> None:
 
 def _identify(request: Request, *roles: Role) -> None:
     token = _bearer_token(request)
-    with this_node(request).transaction() as session:
-        if token:
-            caller = tokens.caller_of(session, token)
-        else:
-            caller = sign_in.caller_of(session, session_secret(request))
+    caller = tokens.caller_of(this_node(request), token) if token else signed_in(request)
     if caller is None:
         raise Unauthenticated("unauthenticated", "Sign in, or send a valid API token.")
     if not token and request.method not in _SAFE_METHODS:
@@ -45,6 +41,16 @@ def _identify(request: Request, *roles: Role) -> None:
     if caller.role not in roles:
         raise Forbidden("forbidden", f"This needs the {' or '.join(roles)} role.")
     request.state.actor = caller.actor
+
+
+def signed_in(request: Request) -> Caller | None:
+    with this_node(request).transaction() as session:
+        return sign_in.caller_of(session, session_secret(request))
+
+
+def senders(request: Request) -> None:
+    """Of films."""
+    _identify(request, Role.PREDICT, Role.RADIOLOGIST, Role.ADMIN)
 
 
 def readers(request: Request) -> None:
@@ -62,7 +68,7 @@ def monitors(request: Request) -> None:
 
 def people(request: Request) -> None:
     readers(request)
-    if request.state.caller.user_id is None:
+    if not request.state.caller.is_person:
         raise Forbidden("forbidden", "This is for signed-in people, not for tokens.")
 
 

@@ -60,6 +60,7 @@ def render(request: Request, session: Session, template: str, **values: Any) -> 
         membership=Membership.of(session),
         serving=ServingState.of(session),
         scope_check=node.settings.scope_check,
+        sign_on=node.settings.oidc_issuer,
         **values,
     )
     return HTMLResponse(html)

@@ -40,7 +40,9 @@ def serving(home: Path, *options: str, **environment: str) -> Iterator[Served]:
     """`pneumofed serve` with its default settings, once its worker is up too."""
     node, port = open_node(Settings(home=home, database_url=None, broker_url=None)), free_port()
     with node.transaction() as session:
-        token = tokens.issue(session, NewToken(name="benchmark", role=Role.ADMIN)).token
+        token = tokens.issue(
+            session, NewToken(name="benchmark", role=Role.ADMIN), COMMAND_LINE
+        ).token
     command = processes.python_module("app", "serve", "--port", str(port), *options)
     url, headers = f"http://127.0.0.1:{port}", {"Authorization": f"Bearer {token}"}
     with (

@@ -12,11 +12,8 @@ let toastTimer;
 
 export async function submit(form) {
   const { api, confirm: question, then, done, reset } = form.dataset;
-  if (form.ariaBusy === "true" || (question && !confirm(question))) return;
-  const problem = form.querySelector("[data-problem]");
-  if (problem) problem.hidden = true;
-  form.ariaBusy = "true";
-  try {
+  await whileBusy(form, async () => {
+    if (question && !confirm(question)) return;
     const [method, path] = api.split(" ");
     const answer = await call(method, path, fieldsOf(form));
     if (then) return location.assign(then);
@@ -25,6 +22,17 @@ export async function submit(form) {
     showAnswer(form, answer);
     await refresh();
     if (done) announce(done);
+  });
+}
+
+/** Does a form's work once at a time, and shows its failure. */
+export async function whileBusy(form, work) {
+  if (form.ariaBusy === "true") return;
+  const problem = form.querySelector("[data-problem]");
+  if (problem) problem.hidden = true;
+  form.ariaBusy = "true";
+  try {
+    await work();
   } catch (error) {
     if (error.status === 409) refresh(); // The page no longer shows what the node has.
     if (!problem) return announce(error.message, "error");

@@ -37,11 +37,11 @@ function enqueue(files, correct) {
 async function importAll(files, correct) {
   const counts = {};
   const noted = new Set();
-  function note({ path, status, detail }) {
+  function note({ path, status, detail, warning }) {
     counts[status] = (counts[status] ?? 0) + 1;
     noted.add(path);
-    lines.push(`${path}: ${detail ?? "Added."}\n`);
-    if (rules.noteworthy.includes(status)) addLine(notAdded, lines.at(-1));
+    lines.push(`${path}: ${detail ?? "Added."}${warning ? ` Warning: ${warning}` : ""}\n`);
+    if (warning || rules.noteworthy.includes(status)) addLine(notAdded, lines.at(-1));
     summary.textContent = `Importing: ${describe(counts, OUTCOMES)}`;
   }
 

@@ -16,6 +16,8 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("click", (event) => {
+  // By the second half of a double click, another button may have taken the first one's place.
+  if (event.detail > 1 && event.target.closest("form[data-api] button")) event.preventDefault();
   if (event.target.matches("[data-copy]")) copySecret(event.target);
   if (event.target.matches("[data-print]")) print();
 });

@@ -1,6 +1,6 @@
 // Moving between studies, and filtering the list, with no page load.
 
-import { send } from "./api.js";
+import { download, onDay } from "./filtering.js";
 import { announce } from "./forms.js";
 import { headers, refresh } from "./regions.js";
 import { recall, remember } from "./session.js";
@@ -78,7 +78,7 @@ document.addEventListener("click", (event) => {
   const control = event.target.closest("[data-go], [data-step], [data-export]");
   if (!control || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (control.dataset.export) return download(control.dataset.export);
+  if (control.dataset.export) return download(control.dataset.export, "studies.csv");
   if (control.dataset.step) return step(control.dataset.step);
   if (control.pathname !== shown) forgetTrail().previous.push(...(wasRead ? [shown] : []));
   go(control.href);
@@ -92,17 +92,10 @@ function showFilters() {
   }
 }
 
-/** The list shows local times, so a day starts at the local midnight. */
-function startOf(day) {
-  const east = -new Date(`${day}T00:00`).getTimezoneOffset();
-  const [hours, minutes] = [Math.abs(east) / 60, Math.abs(east) % 60].map((n) => `${Math.floor(n)}`.padStart(2, "0"));
-  return `${day}T00:00${east < 0 ? "-" : "+"}${hours}:${minutes}`;
-}
-
 function applyFilters() {
   if (!filters.checkValidity()) return;
   const query = new URLSearchParams([...new FormData(filters)].filter(([, value]) => value));
-  if (query.has("since")) query.set("since", startOf(query.get("since")));
+  if (query.has("since")) query.set("since", onDay(query.get("since"), "00:00"));
   history.replaceState(null, "", `?${query}`);
   forgetTrail();
   applySearch();
@@ -118,18 +111,6 @@ filters.addEventListener("input", () => {
   clearTimeout(typingTimer);
   typingTimer = setTimeout(applyFilters, TYPING_MILLISECONDS);
 });
-
-async function download(address) {
-  try {
-    const table = await (await send("GET", address, undefined, { headers })).blob();
-    const link = Object.assign(document.createElement("a"), { download: "studies.csv" });
-    link.href = URL.createObjectURL(table);
-    link.click();
-    URL.revokeObjectURL(link.href);
-  } catch (error) {
-    announce(error.status === undefined ? "The download was cut short." : error.message, "error");
-  }
-}
 
 arrive();
 showFilters();

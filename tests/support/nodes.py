@@ -34,7 +34,7 @@ SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
 
 def bearer(node, role):
     with node.transaction() as session:
-        issued = tokens.issue(session, NewToken(name=f"{role} program", role=role))
+        issued = tokens.issue(session, NewToken(name=f"{role} program", role=role), COMMAND_LINE)
     return {"Authorization": f"Bearer {issued.token}"}
 
 

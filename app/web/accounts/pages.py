@@ -1,10 +1,11 @@
 import re
 
 from fastapi import Request, Response
+from sqlalchemy.orm import Session
 
 from app.accounts import tokens, users
 from app.web import guards
-from app.web.dependencies import Db
+from app.web.dependencies import Db, TheCaller
 from app.web.rendering import render
 from app.web.routers import page_router
 
@@ -17,9 +18,16 @@ _OWN_PAGE = re.compile(r"(/[a-z0-9-]+)+")
 
 @entering.get("/sign-in")
 def sign_in_page(request: Request, session: Db, next: str = "/") -> Response:
-    destination = next if _OWN_PAGE.fullmatch(next) else "/"
-    has_admin = users.has_admin(session)
-    return render(request, session, "sign_in.html", next=destination, has_admin=has_admin)
+    return sign_in_form(request, session, next)
+
+
+def sign_in_form(request: Request, session: Session, next: str, failure: str = "") -> Response:
+    shown = {"next": own_page(next), "has_admin": users.has_admin(session), "failure": failure}
+    return render(request, session, "sign_in.html", **shown)
+
+
+def own_page(path: str) -> str:
+    return path if _OWN_PAGE.fullmatch(path) else "/"
 
 
 @entering.get("/setup")
@@ -29,8 +37,8 @@ def setup_page(request: Request, session: Db, code: str = "") -> Response:
 
 
 @own_account.get("/account")
-def account_page(request: Request, session: Db) -> Response:
-    return render(request, session, "account.html")
+def account_page(request: Request, session: Db, caller: TheCaller) -> Response:
+    return render(request, session, "account.html", user=users.by_name(session, caller.name))
 
 
 @managing.get("/access")

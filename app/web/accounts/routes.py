@@ -1,5 +1,4 @@
 from fastapi import Request, Response
-from sqlalchemy.orm import Session
 
 from app.accounts import sign_in, tokens, users
 from app.accounts.schemas import (
@@ -13,9 +12,9 @@ from app.accounts.schemas import (
     UserChange,
     UserOut,
 )
-from app.accounts.tables import User
 from app.core.fields import Number
 from app.web import guards
+from app.web.accounts import cookies
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.routers import api_router
 
@@ -28,21 +27,21 @@ managing = api_router(guards.admins, prefix="/api", tags=["Access"])
 def create_first_admin(
     admin: FirstAdmin, request: Request, response: Response, session: Db
 ) -> None:
-    _sign_in(request, response, session, users.create_first_admin(session, admin))
+    cookies.start_session(request, response, session, users.create_first_admin(session, admin))
 
 
 @entering.post("/session", status_code=204)
 def start_session(
     form: SignIn, request: Request, response: Response, session: Db, node: ThisNode
 ) -> None:
-    user = sign_in.check_password(node, form.name, form.password, _address(request))
-    _sign_in(request, response, session, user)
+    user = sign_in.check_password(node, form.name, form.password, cookies.address_of(request))
+    cookies.start_session(request, response, session, user)
 
 
 @own_account.delete("/session", status_code=204)
 def end_session(request: Request, response: Response, session: Db) -> None:
     sign_in.end_session(session, guards.session_secret(request))
-    response.delete_cookie(guards.cookie_name(request))
+    cookies.end_session(request, response)
 
 
 @own_account.put("/password", status_code=204)
@@ -54,23 +53,11 @@ def change_own_password(
     session: Db,
     node: ThisNode,
 ) -> None:
-    user = sign_in.check_password(node, caller.name, form.current_password, _address(request))
-    users.change(session, user.id, UserChange(password=form.new_password))
-    _sign_in(request, response, session, user)
-
-
-def _sign_in(request: Request, response: Response, session: Session, user: User) -> None:
-    response.set_cookie(
-        guards.cookie_name(request),
-        sign_in.start_session(session, user, _address(request)),
-        httponly=True,
-        samesite="lax",
-        secure=request.url.scheme == "https",
+    user = sign_in.check_password(
+        node, caller.name, form.current_password, cookies.address_of(request)
     )
-
-
-def _address(request: Request) -> str:
-    return request.client.host if request.client else ""
+    users.change(session, user.id, UserChange(password=form.new_password))
+    cookies.start_session(request, response, session, user)
 
 
 @managing.get("/users")
@@ -85,7 +72,8 @@ def create_user(new: NewUser, session: Db) -> UserOut:
 
 @managing.patch("/users/{user_id}")
 def change_user(user_id: Number, changes: UserChange, session: Db) -> UserOut:
-    """Disabling a user or changing their password signs them out everywhere."""
+    """Disabling a user or changing their password signs them out everywhere. Disabling also
+    revokes the tokens that they made, and a new password lifts a lock-out."""
     return UserOut.model_validate(users.change(session, user_id, changes))
 
 
@@ -95,8 +83,9 @@ def list_tokens(session: Db) -> list[TokenOut]:
 
 
 @managing.post("/tokens", status_code=201)
-def issue_token(new: NewToken, session: Db) -> IssuedToken:
-    return tokens.issue(session, new)
+def issue_token(new: NewToken, session: Db, caller: TheCaller) -> IssuedToken:
+    """It is revoked when its maker's account is disabled."""
+    return tokens.issue(session, new, caller)
 
 
 @managing.delete("/tokens/{token_id}", status_code=204)

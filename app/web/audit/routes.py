@@ -1,17 +1,20 @@
 import json
 from datetime import datetime
 from typing import Annotated
+from urllib.parse import unquote
 
-from fastapi import Query, Request, Response
+from fastapi import Header, Query, Request, Response
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
-from app.audit import verifying
+from app.audit import log, verifying
 from app.audit.tables import Entry, Topic
 from app.audit.verifying import Verification
 from app.core.database import Json
-from app.core.fields import Digest, Number, Words
-from app.web.dependencies import Db
+from app.core.fields import Digest, Number, displayable
+from app.operations import audit_search
+from app.operations.audit_search import Search
+from app.web.dependencies import Db, ThisNode
+from app.web.downloads import CSV, csv_file
 from app.web.guards import admins
 from app.web.rendering import render
 from app.web.routers import api_router, page_router
@@ -33,25 +36,46 @@ class EntryOut(BaseModel):
     @classmethod
     def of(cls, entry: Entry) -> "EntryOut":
         stored = {name: getattr(entry, name) for name in cls.model_fields}
-        return cls.model_validate(stored | {"detail": json.loads(entry.detail)})
+        try:
+            return cls.model_validate(stored | {"detail": json.loads(entry.detail)})
+        except ValueError:  # It has been tampered with, which the page must still be able to show.
+            return cls.model_validate(stored | {"detail": {"unreadable": entry.detail}})
 
 
-class Selection(BaseModel):
-    topic: Topic | None = None
-    actor: Words | None = None
-    subject: Words | None = Field(default=None, description="Such as a study's id.")
+class Page(Search):
     before: Number | None = Field(default=None, description="An entry's number, to page by.")
     limit: int = Field(default=50, ge=1, le=500)
 
 
+PatientId = Annotated[
+    str,
+    Header(
+        max_length=1000,
+        description="A patient's whole id, percent-encoded. It is a header so that it stays out "
+        "of URLs and logs.",
+    ),
+]
+
+
 @api.get("")
-def list_entries(selection: Annotated[Selection, Query()], session: Db) -> list[EntryOut]:
+def list_entries(
+    page: Annotated[Page, Query()], session: Db, x_patient: PatientId = ""
+) -> list[EntryOut]:
     """Newest first."""
-    alike = selection.model_dump(include={"topic", "actor", "subject"}, exclude_none=True)
-    entries = select(Entry).filter_by(**alike).order_by(Entry.number.desc())
-    if selection.before:
-        entries = entries.where(Entry.number < selection.before)
-    return [EntryOut.of(entry) for entry in session.scalars(entries.limit(selection.limit))]
+    patient = displayable(unquote(x_patient), 200)
+    if patient:
+        log.record_view(session, "searched by patient", "audit log")
+    entries = audit_search.newest(session, page, patient, page.before, page.limit)
+    return [EntryOut.of(entry) for entry in entries]
+
+
+@api.get(".csv", response_class=Response, responses=CSV)
+def export_entries(
+    search: Annotated[Search, Query()], session: Db, node: ThisNode, x_patient: PatientId = ""
+) -> Response:
+    """Every entry that matches, oldest first."""
+    patient = displayable(unquote(x_patient), 200)
+    return csv_file("audit.csv", audit_search.export(session, node, search, patient))
 
 
 @api.post("/verification")
@@ -61,6 +85,8 @@ def verify_log(session: Db, head: Digest | None = None) -> Verification:
 
 
 @pages.get("/audit")
-def audit_page(selection: Annotated[Selection, Query()], request: Request, session: Db) -> Response:
-    entries = list_entries(selection, session)
-    return render(request, session, "audit.html", entries=entries, selection=selection)
+def audit_page(
+    page: Annotated[Page, Query()], request: Request, session: Db, x_patient: PatientId = ""
+) -> Response:
+    entries = list_entries(page, session, x_patient)
+    return render(request, session, "audit.html", entries=entries, page=page, by_patient=x_patient)

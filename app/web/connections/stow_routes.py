@@ -19,7 +19,7 @@ from app.pacs.statuses import Status
 from app.web.connections.multipart import Parts
 from app.web.dependencies import TheCaller, ThisNode
 from app.web.errors import HttpProblem, Responses
-from app.web.guards import readers
+from app.web.guards import senders
 from app.web.load_shedding import LoadShedder
 from app.web.routers import api_router
 
@@ -35,11 +35,11 @@ _ANSWERS: Responses = {
 }
 
 
-def _senders(_node: Node) -> LoadShedder:
+def _transfers(_node: Node) -> LoadShedder:
     return LoadShedder(most=MOST_ASSOCIATIONS)
 
 
-storing = api_router(readers, MAX_REQUEST_BYTES, _senders, prefix="/dicomweb", tags=["DICOMweb"])
+storing = api_router(senders, MAX_REQUEST_BYTES, _transfers, prefix="/dicomweb", tags=["DICOMweb"])
 
 
 @storing.post("/studies", response_class=Response, responses=_ANSWERS)

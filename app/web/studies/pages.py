@@ -4,11 +4,13 @@ from typing import Annotated, Any
 from fastapi import Header, Query, Request, Response
 from sqlalchemy.orm import Session
 
+from app.accounts.roles import Role
 from app.audit import log as audit
 from app.core.errors import NotFound
 from app.core.fields import HexId
 from app.models import registry
 from app.models.evidence import Evidence
+from app.operations import first_steps
 from app.studies import archive, prediction, records
 from app.studies.tables import Study
 from app.studies.worklist import Worklist
@@ -75,6 +77,7 @@ def _reading_room(
         before, after = worklist.neighbours(
             session, study, study.priority if place is None else place
         )
+    is_admin = request.state.caller.role == Role.ADMIN
     return render(
         request,
         session,
@@ -90,6 +93,7 @@ def _reading_room(
         before=before,
         after=after,
         **_about(request, session, study) if study else {"study": None},
+        steps=first_steps.steps(session, this_node(request)) if is_admin and not study else [],
     )
 
 

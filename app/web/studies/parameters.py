@@ -1,14 +1,12 @@
 """What the studies' routes and pages take from a request."""
 
-from datetime import UTC, date, datetime, time
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, File, Form, Header, Query, UploadFile
-from pydantic import Field
 
-from app.core.fields import HexId, Identifier, Moment, Uid, displayable
+from app.core.fields import HexId, Identifier, MomentOrDay, Uid, displayable, start_of
 from app.studies.states import Result
 from app.studies.worklist import Review, Worklist
 from ml.folders import sent_path
@@ -45,7 +43,7 @@ Search = Annotated[
     ),
 ]
 Since = Annotated[
-    Annotated[Moment | date, Field(union_mode="left_to_right")] | None,
+    MomentOrDay | None,
     Query(description="Read at or after a time with its offset, or the start of a date in UTC."),
 ]
 
@@ -57,10 +55,9 @@ def _worklist(default: Review) -> Any:
         since: Since = None,
         x_search: Search = "",
     ) -> Worklist:
-        start = (
-            since if isinstance(since, datetime | None) else datetime.combine(since, time(), UTC)
+        return Worklist(
+            review, result, start_of(since) if since else None, displayable(unquote(x_search), 200)
         )
-        return Worklist(review, result, start, displayable(unquote(x_search), 200))
 
     return Depends(chosen)
 

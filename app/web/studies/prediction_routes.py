@@ -13,7 +13,7 @@ from app.studies.identity import Stated
 from app.studies.intake import Receipt, Upload
 from app.web.dependencies import TheCaller, ThisNode
 from app.web.errors import ProblemDocument, documented
-from app.web.guards import readers
+from app.web.guards import readers, senders
 from app.web.load_shedding import OVERLOADED, LoadShedder
 from app.web.routers import api_router
 from app.web.studies.parameters import (
@@ -42,8 +42,9 @@ def _intake_threads(_node: Node) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(BATCH_SIZE + 2 * SERVING_THREADS)
 
 
-single = api_router(readers, MAX_FILE_BYTES, film_queue, tags=["Predictions"])
-batched = api_router(readers, MAX_BATCH_BYTES, film_queue, tags=["Predictions"])
+single = api_router(senders, MAX_FILE_BYTES, film_queue, tags=["Predictions"])
+batched = api_router(senders, MAX_BATCH_BYTES, film_queue, tags=["Predictions"])
+dropped = api_router(readers, MAX_FILE_BYTES, film_queue, include_in_schema=False)
 
 
 @single.post(
@@ -87,7 +88,7 @@ async def predict_batch(
     return items
 
 
-@single.post("/api/uploads", include_in_schema=False)
+@dropped.post("/api/uploads")
 async def take_dropped_file(
     file: ImageFile,
     caller: TheCaller,

@@ -1,7 +1,6 @@
 from typing import Annotated
 
 from fastapi import Query, Response
-from fastapi.responses import StreamingResponse
 
 from app.audit import log as audit
 from app.audit.tables import Topic
@@ -10,6 +9,7 @@ from app.pacs import reporting
 from app.studies import archive, changes, export, labelling, overruling, pictures
 from app.studies.changes import Changes
 from app.web.dependencies import Db, TheCaller, ThisNode
+from app.web.downloads import CSV, csv_file
 from app.web.errors import Responses
 from app.web.guards import admins, readers
 from app.web.routers import api_router
@@ -38,12 +38,11 @@ def list_studies(
     return StudyPage(total=worklist.total(session), studies=worklist.page(session, limit, offset))
 
 
-@viewing.get(".csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+@viewing.get(".csv", response_class=Response, responses=CSV)
 def export_studies(session: Db, node: ThisNode, worklist: TheWorklist) -> Response:
     """The whole worklist, with each study's latest prediction and label."""
     audit.record(session, Topic.VIEW, "exported", "worklist")
-    headers = {"Content-Disposition": 'attachment; filename="studies.csv"'}
-    return StreamingResponse(export.as_csv(worklist.everything(node)), 200, headers, "text/csv")
+    return csv_file("studies.csv", export.as_csv(worklist.everything(node)))
 
 
 @viewing.get("/{study_id}")

@@ -84,6 +84,7 @@ class LabellingOut(BaseModel, from_attributes=True):
     label: Verdict
     imported: bool
     labelled_by: str
+    actor: str = Field(description="Who that is in the audit log. No two accounts share it.")
     labelled_at: datetime
 
 

@@ -13,18 +13,24 @@ OPEN = {
     "GET /readyz",
     "GET /docs",
     "GET /sign-in",
+    "GET /sign-on",
+    "GET /sign-on/callback",
     "GET /setup",
     "POST /api/setup",
     "POST /api/session",
     "POST /hub/members",
 }
-READING = {
+SENDING = {
     "POST /predict",
+    "POST /predict/batch",
+    "POST /dicomweb/studies",
+    "POST /dicomweb/studies/9",
+}
+READING = SENDING | {
     "GET /",
     "GET /studies/9",
     "GET /api/studies",
     "GET /api/studies/9",
-    "POST /predict/batch",
     "POST /api/uploads",
     "PUT /api/studies/9/frontal",
     "DELETE /api/studies/9/frontal",
@@ -35,8 +41,6 @@ READING = {
     "GET /api/studies/9/activation",
     "PUT /api/studies/9/label",
     "GET /api/changes",
-    "POST /dicomweb/studies",
-    "POST /dicomweb/studies/9",
     "GET /api/models/served",
     "GET /api/models/9",
 }
@@ -55,7 +59,8 @@ def reachable(client):
     reached = set()
     for route in sorted(ROUTES, key=lambda route: route in SIGNING_OFF):
         response = client.request(*route.split(), follow_redirects=False)
-        refused = response.status_code in (303, 401) or "This needs the" in response.text
+        is_sent_away = response.headers.get("Location", "").startswith("/sign-in")
+        refused = is_sent_away or response.status_code == 401 or "This needs the" in response.text
         if not refused and "for signed-in people" not in response.text:
             reached.add(route)
     return reached
@@ -71,6 +76,10 @@ def person(node, role):
 
 def test_nobody(node):
     assert reachable(client_of(node)) == OPEN
+
+
+def test_a_token_that_only_predicts(node):
+    assert reachable(client_of(node, "predict")) == OPEN | SENDING
 
 
 def test_a_radiologists_token(node):

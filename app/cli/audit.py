@@ -1,0 +1,52 @@
+"""Commands that check and export the audit log."""
+
+import sys
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from app.accounts.roles import COMMAND_LINE
+from app.cli.terminal import remarks
+
+audit = typer.Typer(help="Check and export the audit log.", no_args_is_help=True)
+
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in UTC, included.")]
+
+
+@audit.command()
+def verify(
+    head: Annotated[
+        str | None, typer.Option(help="A hash from an earlier check, which must still be there.")
+    ] = None,
+) -> None:
+    """Check that no entry has been changed or removed, and print the newest hash."""
+    from app.audit import verifying
+    from app.core.errors import Conflict
+    from app.operations.startup import open_node
+
+    with open_node().transaction() as session:
+        checked = verifying.verify(session, head and head.strip().lower())
+    if checked.fault:
+        raise Conflict("broken_chain", checked.verdict)
+    print(checked.head)
+    remarks.print(checked.verdict)
+
+
+@audit.command()
+def export(
+    patient: Annotated[str | None, typer.Option(help="Only this patient's studies.")] = None,
+    study: Annotated[str | None, typer.Option(help="A study's id, UID or accession.")] = None,
+    user: Annotated[str | None, typer.Option(help="A user's or a token's name.")] = None,
+    since: Day = None,
+    until: Day = None,
+) -> None:
+    """Print the entries as CSV, oldest first."""
+    from app.operations import audit_search
+    from app.operations.startup import open_node
+
+    days = {"since": since and since.date(), "until": until and until.date()}
+    search = audit_search.Search(study=study, user=user, **days)
+    with (node := open_node()).transaction(COMMAND_LINE.actor) as session:
+        lines = audit_search.export(session, node, search, patient)
+    sys.stdout.buffer.writelines(line.encode() for line in lines)
