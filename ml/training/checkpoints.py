@@ -1,5 +1,9 @@
-"""All that local training needs to go on, bit for bit, after its last whole epoch."""
+"""All that local training needs to go on, bit for bit, after its last whole epoch.
 
+On other hardware it goes on too, though not to the same bits.
+"""
+
+import hashlib
 import json
 from collections import defaultdict
 from dataclasses import dataclass
@@ -43,8 +47,9 @@ class TrainingState:
                 group, name = key.split("/")
                 groups[group][name] = file.get_tensor(key)
         self.network.load_state_dict(groups.pop("network"))
-        self.generator.set_state(groups.pop("generator")["state"])
-        self.scaler.load_state_dict(json.loads(notes["scaler"]))
+        self._restore_generator(groups.pop("generator")["state"])
+        if scaling := json.loads(notes["scaler"]):  # Only training in fp16 has any.
+            self.scaler.load_state_dict(scaling)
         parameters = list(self.network.parameters())
         for index, moments in groups.items():
             parameter = parameters[int(index)]
@@ -56,3 +61,10 @@ class TrainingState:
                 for name, moment in moments.items()
             }
         return int(notes["epochs_done"])
+
+    def _restore_generator(self, saved: torch.Tensor) -> None:
+        if saved.shape == self.generator.get_state().shape:
+            self.generator.set_state(saved)
+        else:  # Another kind of device's. Left as it began, ours would repeat the first epoch.
+            digest = hashlib.sha256(saved.numpy().tobytes()).digest()
+            self.generator.manual_seed(int.from_bytes(digest[:8]))

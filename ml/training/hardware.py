@@ -17,7 +17,7 @@ class Hardware:
 
     @classmethod
     def best(cls) -> "Hardware":
-        if torch.cuda.is_available():
+        if torch.cuda.is_available() and not _kernel_failure():
             has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
             return cls(torch.device("cuda"), torch.bfloat16 if has_bf16 else torch.float16)
         # Without these instructions bf16 is emulated, which is slower than fp32.
@@ -59,7 +59,12 @@ def survey() -> Survey:
     if best.device.type == "cuda":
         return Survey(f"{torch.cuda.get_device_name()}, in {precision}", None)
     fault = None
-    if shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
+    if torch.cuda.is_available():
+        fault = (
+            f"PyTorch cannot compute on it ({_kernel_failure()}). "
+            f"This build has kernels for {', '.join(torch.cuda.get_arch_list())}."
+        )
+    elif shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
         fault = "This PyTorch is a build without CUDA."
         if torch.version.cuda:
             fault = (
@@ -67,3 +72,12 @@ def survey() -> Survey:
                 "and CUDA_VISIBLE_DEVICES must not hide it."
             )
     return Survey(f"the CPU, in {precision}", fault)
+
+
+def _kernel_failure() -> str | None:
+    """PyTorch also calls a GPU available that it has no kernels for, such as a V100."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).partition("\n")[0].rstrip(".")
+    return None

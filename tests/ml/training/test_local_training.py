@@ -3,6 +3,7 @@ import math
 from dataclasses import replace
 
 import pytest
+import safetensors.torch
 import torch
 from torch.nn import functional
 
@@ -15,7 +16,8 @@ from ml.network.se_resnet import SEResNet18, standardise
 from ml.training import local_training, losses
 from ml.training.augmentation import Augmentation, augment
 from ml.training.dataset import Dataset, Example
-from ml.training.hardware import CPU, Hardware
+from ml.training.hardware import CPU, Hardware, survey
+from ml.training.learner import Learner
 from ml.training.plan import TrainingPlan, learning_rate
 from tests.support import films
 
@@ -108,6 +110,52 @@ def test_every_extra_resumes_to_the_same_bits_too(start, examples, dataset_of, t
 
     assert math.isfinite(whole.loss)
     torch.testing.assert_close(resumed.delta, whole.delta, rtol=0, atol=0)
+
+
+def state_in(precision, start):
+    return Learner(start, torch.tensor([0, 1]), PLAN, Hardware(CPU.device, precision)).state
+
+
+@pytest.mark.parametrize(
+    ("saved_in", "resumed_in", "scale"),
+    [
+        (torch.float32, torch.float16, 256),
+        (torch.float16, torch.float32, 1),
+        (torch.float16, torch.float16, 64),
+    ],
+)
+def test_a_checkpoint_resumes_in_any_precision(start, tmp_path, saved_in, resumed_in, scale):
+    saved, resumed = state_in(saved_in, start), state_in(resumed_in, start)
+    saved.scaler.scale(torch.ones(()))
+    saved.scaler.update(new_scale=64.0)
+    saved.save(tmp_path / "checkpoint", epochs_done=3)
+
+    assert resumed.restore(tmp_path / "checkpoint") == 3
+    assert resumed.scaler.get_scale() == scale
+
+
+def test_a_checkpoint_from_a_gpu_resumes_with_fresh_random_numbers(start, tmp_path):
+    state, path = state_in(torch.float32, start), tmp_path / "checkpoint"
+    tensors = {f"network/{name}": tensor.contiguous() for name, tensor in start.items()}
+    seeds = [state.generator.initial_seed()]
+    for offset in (4, 8, 8):  # CUDA's generator keeps a seed and an offset.
+        tensors["generator/state"] = torch.tensor([PLAN.seed, offset]).view(torch.uint8)
+        safetensors.torch.save_file(tensors, path, {"epochs_done": "1", "scaler": "{}"})
+        assert state.restore(path) == 1
+        seeds.append(state.generator.initial_seed())
+
+    assert len(set(seeds)) == 3
+
+
+def test_a_gpu_that_cannot_run_a_kernel_gives_way_to_the_cpu(monkeypatch):
+    def as_on_a_v100(*_, **__):
+        raise torch.AcceleratorError("CUDA error: no kernel image is available\nFor debugging...")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", as_on_a_v100)
+
+    assert Hardware.best().device == CPU.device
+    assert "compute on it (CUDA error: no kernel image is available)." in survey().gpu_fault
 
 
 def test_fedprox_adds_mu_times_the_distance_to_the_gradient(start, examples, dataset_of):
