@@ -3,7 +3,7 @@ import threading
 
 from celery.signals import setup_logging, worker_shutting_down
 
-from app.core import logs, processes
+from app.core import logs, processes, proxies
 from app.jobs import heartbeat
 from app.operations.startup import open_node
 from worker.tasks import create_worker
@@ -12,6 +12,7 @@ from worker.tasks import create_worker
 def main() -> None:
     processes.stop_with_parent()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    proxies.respell_environment()
     # Celery waits for running tasks before it exits, so they must hear of it and stop early.
     stopping = threading.Event()
     worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)

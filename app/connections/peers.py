@@ -40,9 +40,7 @@ def _url(url: HttpUrl) -> HttpUrl:
 def _certificate(text: str) -> str:
     if "PRIVATE KEY" in text:
         raise ValueError("it holds a private key. Give the certificate alone")
-    if not tls.is_certificate(text):
-        raise ValueError("it is not a certificate in PEM form")
-    return text
+    return tls.certificates_in(text)
 
 
 def _header(text: str) -> str:

@@ -1,5 +1,6 @@
 """The connection to SQLite or PostgreSQL, and what all tables share."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -11,14 +12,24 @@ import sqlalchemy
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import JSON, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event
+from sqlalchemy.exc import ProgrammingError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
+from app.core.errors import Conflict
 from app.core.lock import take_lock
 
 Json = dict[str, Any]
 
 THE_NODE = "this node"
 _PATIENCE = "busy_timeout=30000"
+_OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING and DROP COLUMN."""
+_NO_PRIVILEGE, _NO_USABLE_SCHEMA = "42501", "3F000"
+
+
+class UnsuitableDatabase(Conflict):
+    def __init__(self, detail: str) -> None:
+        super().__init__("unsuitable_database", detail)
 
 
 def now() -> datetime:
@@ -93,12 +104,27 @@ def connect(url: str | sqlalchemy.URL) -> Engine:
     engine = sqlalchemy.create_engine(
         url, hide_parameters=True, pool_pre_ping=not embedded, pool_size=10, max_overflow=50
     )
-    if embedded:
-        event.listen(engine, "connect", _configure_sqlite)
+    # First, since SQLAlchemy's own first query fails in PostgreSQL's SQL_ASCII.
+    event.listen(engine, "connect", _configure_sqlite if embedded else _require_utf8, insert=True)
     return engine
 
 
+def _require_utf8(connection: Any, _record: object) -> None:
+    name, encoding = connection.info.dbname, connection.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
+        connection.close()
+        raise UnsuitableDatabase(
+            f"The PostgreSQL database {name} is encoded in {encoding}, and patients' names need "
+            "UTF-8, so use one made by: createdb --encoding=UTF8 --locale=C --template=template0"
+        )
+
+
 def _configure_sqlite(connection: Any, _record: object) -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise UnsuitableDatabase(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and a node needs 3.35 or later, so "
+            "use a Python that has it, or name a PostgreSQL database in PNEUMOFED_DATABASE_URL."
+        )
     for pragma in (_PATIENCE, "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
@@ -123,7 +149,21 @@ def changing_schema(engine: Engine) -> Iterator[Connection]:
         if engine.dialect.name == "sqlite":
             # Python's driver opens no transaction for DDL, so a crash would leave half a schema.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
-        yield connection
+        try:
+            yield connection
+        except ProgrammingError as error:
+            if getattr(error.orig, "sqlstate", None) not in (_NO_PRIVILEGE, _NO_USABLE_SCHEMA):
+                raise
+            raise _not_permitted(connection.connection.driver_connection, error) from None
+
+
+def _not_permitted(connection: Any, error: ProgrammingError) -> UnsuitableDatabase:
+    user, cause = connection.info.user, str(error.orig).partition("\n")[0]
+    return UnsuitableDatabase(
+        f"The PostgreSQL user {user} may not create or change tables in {connection.info.dbname} "
+        f"({cause}), so make it the owner of any that are there, and have a superuser run in that "
+        f'database: GRANT ALL ON SCHEMA public TO "{user}"'
+    )
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:

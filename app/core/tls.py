@@ -1,46 +1,102 @@
-"""The node's own certificate, and what each side of a connection trusts."""
+"""Which certificate the node shows, and what each side of a connection trusts."""
 
 import functools
 import ipaddress
-import socket
+import re
 import ssl
-from datetime import timedelta
+from collections.abc import Callable
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from filelock import FileLock
 
+from app.core import certificates
 from app.core.database import now
+from app.core.errors import InvalidInput
 from app.core.settings import Settings
 from ml.files import write_atomically
 
-LIFETIME = timedelta(days=20 * 365)
-"""Members pin it, so its expiry would stop the federation and make nothing safer."""
+_CERTIFICATE = re.compile(
+    r"-----BEGIN ((?:X509 )?CERTIFICATE)-----[A-Za-z0-9+/=\s]+-----END \1-----", re.ASCII
+)
 
 
-def own_files(settings: Settings, prefix: str = "") -> tuple[Path, Path]:
-    """The certificate that the node signed itself, and its key. They are made on first use."""
-    folder = settings.private_folder("tls")
-    certificate, key = folder / f"{prefix}certificate.pem", folder / f"{prefix}key.pem"
-    with FileLock(settings.home / "tls.lock"):
-        if not certificate.exists():
-            _make(certificate, key)
-    return certificate, key
+def own_anchor(settings: Settings) -> Path:
+    """What members pin, and browsers are told to trust. It never changes."""
+    return _made_on_first_use(settings, "certificate.pem", _make_for_https)
 
 
-def served_files(settings: Settings, prefix: str = "") -> tuple[Path, Path]:
+def own_files(settings: Settings) -> tuple[Path, Path]:
+    """The node's own certificate for this year, and its key.
+
+    A home from release 0.1.0 has no yearly ones. It shows the anchor, which cannot sign any.
+    """
+    anchor, this_year = own_anchor(settings), f"server-{now().year}.pem"
+    begun = (each for each in anchor.parent.glob("server-*.pem") if each.name <= this_year)
+    return max(begun, default=anchor), anchor.with_name("key.pem")
+
+
+def served_files(settings: Settings) -> tuple[Path, Path]:
     """The operator's certificate and key, or else the node's own."""
     if settings.tls_certificate:
         return settings.tls_certificate, settings.tls_key or settings.tls_certificate
-    return own_files(settings, prefix)
+    return own_files(settings)
+
+
+def served_anchor(settings: Settings) -> Path:
+    """What a client on this machine can pin to know the node."""
+    return settings.tls_certificate or own_anchor(settings)
 
 
 def dicom_files(settings: Settings) -> tuple[Path, Path]:
-    """DICOM shows a certificate in both directions. The one that members pinned may allow one."""
-    return served_files(settings, "dicom-")
+    """The node's own is self-signed and lasting, since many a PACS can pin nothing else."""
+    if settings.tls_certificate:
+        return served_files(settings)
+    certificate = _made_on_first_use(settings, "dicom-certificate.pem", _make_for_dicom)
+    return certificate, certificate.with_name("dicom-key.pem")
+
+
+def _made_on_first_use(settings: Settings, name: str, make: Callable[[Path], None]) -> Path:
+    file = settings.private_folder("tls") / name
+    if not file.exists():
+        with FileLock(settings.home / "tls.lock"):
+            if not file.exists():
+                make(file)
+    return file
+
+
+def _make_for_https(anchor: Path) -> None:
+    key = certificates.new_key()
+    root, yearly = certificates.root_and_yearly(key)
+    write_atomically(anchor.with_name("key.pem"), certificates.key_as_pem(key))
+    for year, certificate in yearly.items():
+        write_atomically(anchor.with_name(f"server-{year}.pem"), certificate)
+    write_atomically(anchor, root)  # Last, so that a crash before it makes them all again.
+
+
+def _make_for_dicom(certificate: Path) -> None:
+    key = certificates.new_key()
+    write_atomically(certificate.with_name("dicom-key.pem"), certificates.key_as_pem(key))
+    write_atomically(certificate, certificates.self_signed(key))
+
+
+def certificates_in(pem: str) -> str:
+    """Without any key, or the words that `openssl pkcs12` writes around each block."""
+    found = "".join(f"{block[0]}\n" for block in _CERTIFICATE.finditer(pem))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
+    except (ssl.SSLError, ValueError):
+        raise ValueError("it is not a certificate in PEM form") from None
+    return found
+
+
+def read_certificates(file: Path) -> str:
+    try:
+        return certificates_in(file.read_text("ascii", errors="replace"))
+    except OSError as error:
+        fault = f"cannot be read. {error.strerror}"
+    except ValueError:
+        fault = "is not a PEM certificate"
+    raise InvalidInput("unusable_certificate", f"{file} {fault}.")
 
 
 @functools.lru_cache(maxsize=4)
@@ -49,7 +105,7 @@ def trusting_only(certificate: str) -> ssl.SSLContext:
 
 
 def client_context(certificate: str | None) -> ssl.SSLContext:
-    """Whoever holds this PEM certificate's key is the peer, under whichever name it is reached.
+    """The peer is whoever shows this PEM certificate, or one that it signed, under any name.
 
     With none, this machine's authorities vouch for the peer's name.
     """
@@ -60,38 +116,9 @@ def client_context(certificate: str | None) -> ssl.SSLContext:
     return context
 
 
-def _make(certificate_file: Path, key_file: Path) -> None:
-    key, host = ec.generate_private_key(ec.SECP256R1()), socket.gethostname()
-    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "pneumofed")])
-    known_as: list[x509.GeneralName] = [x509.DNSName(each) for each in sorted({host, "localhost"})]
-    known_as.append(x509.IPAddress(ipaddress.IPv4Address("127.0.0.1")))
-    uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
-        .not_valid_before(now() - timedelta(days=1))  # Other hospitals' clocks may be behind.
-        .not_valid_after(now() + LIFETIME)
-        .add_extension(x509.SubjectAlternativeName(known_as), critical=False)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    write_atomically(key_file, key.private_bytes(pem, *plain))
-    write_atomically(certificate_file, certificate.public_bytes(pem))
-
-
 def is_loopback(host: str) -> bool:
     """Only this machine can reach it, so it may do without TLS."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def is_certificate(pem: str) -> bool:
-    try:
-        trusting_only(pem)
-    except (ssl.SSLError, TypeError, ValueError):
-        return False
-    return True

@@ -84,7 +84,8 @@ def invite(session: Session, settings: Settings, new: NewInvitation) -> IssuedIn
     session.add(invitation)
     session.flush()
     audit.record(session, Topic.MEMBERSHIP, "invited", new.name, {"url": str(new.url)})
-    certificate = tls.own_files(settings)[0].read_text() if new.url.scheme == "https" else None
+    is_secure = new.url.scheme == "https"
+    certificate = tls.read_certificates(tls.own_anchor(settings)) if is_secure else None
     warning = f"This invitation names {new.url}, which only this machine can reach."
     return IssuedInvitation(
         id=invitation.id,

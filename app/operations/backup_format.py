@@ -16,7 +16,8 @@ from app.studies import integrity
 
 MANIFEST = "backup.json"
 FILE = re.compile(
-    r"(?:images|inbox|weights)/[0-9a-f]{2}/([0-9a-f]{64})|tls/(?:dicom-)?(?:certificate|key)\.pem"
+    r"(?:images|inbox|weights)/[0-9a-f]{2}/([0-9a-f]{64})"
+    r"|tls/(?:(?:dicom-)?(?:certificate|key)|server-\d{4})\.pem"
 )
 
 

@@ -3,14 +3,15 @@
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
-from datetime import timedelta
+from datetime import datetime, timedelta
+from pathlib import Path
 
 from cryptography import x509
 from kombu.exceptions import KombuError
 from sqlalchemy.exc import DBAPIError
 
 from app.core import outages, tls
-from app.core.database import now
+from app.core.database import UnsuitableDatabase, now
 from app.core.errors import Problem
 from app.core.node import Node
 from app.core.settings import Settings
@@ -39,6 +40,7 @@ _HUB_ADVICE = {
         "certificate",
         "If the hub has changed it, ask to be revoked and invited again.",
     ),
+    "unusable_proxy": ("proxy", ""),
     "version_mismatch": ("version", ""),
     "unauthenticated": ("membership", "Ask for a new invitation."),
 }
@@ -47,6 +49,9 @@ _HUB_ADVICE = {
 def examine(settings: Settings | None = None) -> Iterator[Finding]:
     try:
         node = open_node(settings)
+    except UnsuitableDatabase as fault:
+        yield Finding("database", Health.FAULT, fault.detail)
+        return
     except (DBAPIError, OSError) as error:
         outage = outages.outage_of(error)
         if outage and outage.code == "disk_full":
@@ -109,15 +114,22 @@ def _certificate(node: Node) -> Finding | None:
     with node.transaction() as session:
         if not NodeRecord.of(session).url.startswith("https:"):
             return None
-    file = tls.served_files(node.settings)[0]
+    shown, file = tls.served_files(node.settings)[0], tls.served_anchor(node.settings)
     try:
-        until = x509.load_pem_x509_certificate(file.read_bytes()).not_valid_after_utc
-    except ValueError:
-        return Finding("certificate", Health.FAULT, f"{file} is not a PEM certificate.")
-    if until < now():
-        return Finding("certificate", Health.FAULT, f"{file} expired on {until:%Y-%m-%d}.")
+        shown_until, until = _expiry(shown), _expiry(file)
+    except Problem as failure:
+        return Finding("certificate", Health.FAULT, failure.detail)
+    if shown_until < now():
+        return Finding("certificate", Health.FAULT, f"{shown} expired on {shown_until:%Y-%m-%d}.")
+    if shown == file and not node.settings.tls_certificate:
+        advice = "Safari refuses one that lasts so long. The installation guide has the ways out."
+        return Finding("certificate", Health.NOTE, f"{file} lasts until {until:%Y-%m-%d}. {advice}")
     health = Health.NOTE if until < now() + EXPIRING else Health.OK
     return Finding("certificate", health, f"{file} is valid until {until:%Y-%m-%d}.")
+
+
+def _expiry(file: Path) -> datetime:
+    return x509.load_pem_x509_certificate(tls.read_certificates(file).encode()).not_valid_after_utc
 
 
 def _broker(node: Node) -> Finding:

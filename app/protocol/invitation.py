@@ -27,16 +27,10 @@ def _private_in_transit(url: HttpUrl) -> HttpUrl:
 HubUrl = Annotated[HttpUrl, AfterValidator(_private_in_transit)]
 
 
-def _certificate(pem: str) -> str:
-    if not tls.is_certificate(pem):
-        raise ValueError("it is not a certificate")
-    return pem
-
-
 class InvitationText(BaseModel):
     url: HubUrl
     secret: str
-    certificate: Annotated[str, AfterValidator(_certificate)] | None = None
+    certificate: Annotated[str, AfterValidator(tls.certificates_in)] | None = None
     """The one that the hub signed itself, as PEM."""
 
     def encode(self) -> str:

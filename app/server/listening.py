@@ -5,13 +5,13 @@ import os
 import socket
 import ssl
 from dataclasses import dataclass
-from pathlib import Path
 
 from app.core import tls
-from app.core.errors import Conflict, InvalidInput
+from app.core.errors import Conflict
 from app.core.node import Node
 from app.core.settings import Settings
 from app.pacs.listener import DicomListener
+from app.server import https
 
 _THIS_MACHINE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -22,8 +22,7 @@ class Listener:
     url: str
     """As this machine reaches it."""
     public_url: str
-    certificate: Path | None
-    key: Path | None
+    context: ssl.SSLContext | None
 
 
 def listen(settings: Settings, host: str, port: int, force_tls: bool) -> Listener:
@@ -31,17 +30,15 @@ def listen(settings: Settings, host: str, port: int, force_tls: bool) -> Listene
     opened = _open(host, port)
     bound, port = opened.getsockname()[:2]
     exposed = not ipaddress.ip_address(bound).is_loopback and not settings.proxy
-    certificate = key = None
-    if force_tls or exposed or settings.tls_certificate:
-        certificate, key = tls.served_files(settings)
-        _check_pair(certificate, key)
+    secure = force_tls or exposed or settings.tls_certificate
+    context = https.renewing_context(settings) if secure else None
 
     def url(name: str) -> str:
-        return f"{'https' if key else 'http'}://{f'[{name}]' if ':' in name else name}:{port}"
+        return f"{'https' if secure else 'http'}://{f'[{name}]' if ':' in name else name}:{port}"
 
     local = _THIS_MACHINE.get(bound, host)
-    public = socket.gethostname() if bound in _THIS_MACHINE and key else local
-    return Listener(opened, url(local), url(public), certificate, key)
+    public = socket.gethostname() if bound in _THIS_MACHINE and secure else local
+    return Listener(opened, url(local), url(public), context)
 
 
 def _open(host: str, port: int) -> socket.socket:
@@ -57,7 +54,7 @@ def _open(host: str, port: int) -> socket.socket:
 
 def listen_for_dicom(node: Node, beside: Listener, port: int) -> DicomListener:
     host = beside.socket.getsockname()[0]
-    _check_pair(*tls.dicom_files(node.settings))
+    https.context_showing(*tls.dicom_files(node.settings))  # Fail now, not when a peer calls.
     try:
         return DicomListener.open(node, host, port)
     except OSError as error:
@@ -68,11 +65,3 @@ def _cannot_listen(error: OSError, host: str, port: int, option: str) -> Conflic
     cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
     detail = f"Cannot listen on {host}:{port}. {cause}. Choose another --host or {option}."
     return Conflict("cannot_listen", detail)
-
-
-def _check_pair(certificate: Path, key: Path) -> None:
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-    except ssl.SSLError:
-        detail = f"{certificate} and {key} are not a PEM certificate and its unencrypted key."
-        raise InvalidInput("bad_certificate", detail) from None

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from filelock import FileLock, Timeout
 
 from app.accounts import users
-from app.core import logs, processes
+from app.core import logs, processes, tls
 from app.core.errors import Conflict
 from app.core.node import Node
 from app.core.tables import NodeRecord
@@ -55,14 +55,14 @@ def serve(host: str, port: int, force_tls: bool, with_worker: bool, dicom_port: 
             _announce(node, listener, dicom_port)
             yield
 
+    context = listener.context
     config = uvicorn.Config(
         private_in_transit(create_app(node, while_serving), node.settings.proxy),
         interface="asgi3",
         log_config=None,
         access_log=False,
         proxy_headers=False,
-        ssl_certfile=listener.certificate,
-        ssl_keyfile=listener.key,
+        ssl_context_factory=(lambda *_: context) if context else None,
         timeout_keep_alive=75,  # Longer than clients and proxies keep one, or they would race.
         timeout_graceful_shutdown=10,
     )
@@ -74,8 +74,8 @@ def _announce(node: Node, listener: Listener, dicom_port: int | None) -> None:
     with node.transaction() as session:
         setup_code = users.new_setup_code(session)
     lines = [f"pneumofed is serving at {listener.public_url}, and keeps its data in {node.home}"]
-    if listener.certificate and not node.settings.tls_certificate:
-        lines.append(f"Browsers and programs must be told to trust {listener.certificate}")
+    if listener.context and not node.settings.tls_certificate:
+        lines.append(f"Browsers and programs must be told to trust {tls.own_anchor(node.settings)}")
     if dicom_port:
         lines.append(f"It listens for DICOM on port {dicom_port}, as {node.settings.ae_title}")
     if setup_code:

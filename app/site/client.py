@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import httpx
+import socksio
 from pydantic import BaseModel, ValidationError
 
 from app.audit import log as audit
-from app.core import tls
+from app.core import proxies, tls
 from app.core.blobs import digest_of
 from app.core.database import Json
 from app.core.errors import Conflict, Forbidden, InvalidInput, NotFound, PeerFailure, Problem
 from app.core.node import Node
 from app.core.outages import Outage
 from app.core.tables import NodeRecord
-from app.protocol.invitation import is_loopback
 from app.protocol.messages import (
     MAX_WEIGHTS_BYTES,
     PROTOCOL,
@@ -56,12 +56,11 @@ class HubClient:
         credential: str | None = None,
         own: bool = False,
     ) -> None:
-        self._node, self._url, self._pinned = node, url.rstrip("/"), certificate is not None
+        self._node, self._url = node, url.rstrip("/")
+        self._certificate, self._own = certificate, own
         self._headers = {PROTOCOL_HEADER: PROTOCOL}
         if credential:
             self._headers["Authorization"] = f"Bearer {credential}"
-        use_proxy = not own and not is_loopback(url)
-        self._http = node.service(Connections).to(certificate, use_proxy)
 
     @classmethod
     def of(cls, node: Node) -> "HubClient":
@@ -71,7 +70,7 @@ class HubClient:
             return cls(node, member.hub_url, member.hub_certificate, member.site_credential)
         url, certificate = node.settings.api_url or own_url, None
         if url.startswith("https:") and own_url.startswith("https:"):
-            certificate = tls.served_files(node.settings)[0].read_text()
+            certificate = tls.read_certificates(tls.served_anchor(node.settings))
         return cls(node, url, certificate, member.site_credential, own=True)
 
     def redeem(self, secret: str) -> Admission:
@@ -142,19 +141,21 @@ class HubClient:
         return self._send(method, path, content, json=content)
 
     def _send(self, method: str, path: str, noted: Json | None = None, **parts: Any) -> bytes:
+        proxy = self._proxy()
+        http = self._node.service(Connections).to(self._certificate, proxy)
         with self._node.transaction() as session:
             audit.record_sending(
                 session, f"{method} /hub{path}", {"to": self._url, **(noted or {})}
             )
         url, body = f"{self._url}/hub{path}", bytearray()
         try:
-            with self._http.stream(method, url, headers=self._headers, **parts) as response:
+            with http.stream(method, url, headers=self._headers, **parts) as response:
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_WEIGHTS_BYTES:
                         raise PeerFailure("too_large", "The hub's answer is larger than a model.")
-        except httpx.HTTPError as error:
-            raise self._unreachable(error) from None
+        except (httpx.HTTPError, socksio.ProtocolError) as error:
+            raise self._unreachable(error, proxy) from None
         if response.is_success:
             return bytes(body)
         if response.status_code == 507:
@@ -166,19 +167,30 @@ class HubClient:
             raise NotFound(refusal.detail)
         raise _REFUSALS.get(response.status_code, Conflict)(refusal.code, refusal.detail)
 
-    def _unreachable(self, error: BaseException) -> HubUnreachable:
-        cause = error
+    def _proxy(self) -> str | None:
+        try:
+            return None if self._own else proxies.proxy_for(self._url)
+        except Problem as fault:  # As an outage, so that work waits until the setting is mended.
+            raise HubUnreachable(self._url, fault.detail, fault.code) from None
+
+    def _unreachable(self, error: BaseException, proxy: str | None) -> HubUnreachable:
+        cause, code = error, "hub_unreachable"
         while not isinstance(cause, ssl.SSLError) and (
             inner := cause.__cause__ or cause.__context__
         ):
             cause = inner
         if isinstance(cause, ssl.SSLCertVerificationError):
-            expected = "the one in the invitation" if self._pinned else "trusted here"
-            fault = f"its certificate is not {expected} ({cause.verify_message})."
-            return HubUnreachable(self._url, fault, "bad_certificate")
-        if isinstance(cause, ssl.SSLError) and cause.reason == "WRONG_VERSION_NUMBER":
-            return HubUnreachable(self._url, "it speaks plain HTTP, not TLS.", "bad_certificate")
-        return HubUnreachable(self._url, f"{str(error).rstrip('.') or type(error).__name__}.")
+            expected = "the one in the invitation" if self._certificate else "trusted here"
+            fault = f"its certificate is not {expected} ({cause.verify_message})"
+            code = "bad_certificate"
+        elif isinstance(cause, ssl.SSLError) and cause.reason == "WRONG_VERSION_NUMBER":
+            fault, code = "it speaks plain HTTP, not TLS", "bad_certificate"
+        elif isinstance(error, socksio.ProtocolError):
+            fault = "the proxy does not speak SOCKS 5"
+        else:
+            fault = str(error).rstrip(".") or type(error).__name__
+        way = f" The call went to the proxy {proxies.without_password(proxy)}." if proxy else ""
+        return HubUnreachable(self._url, f"{fault}.{way}", code)
 
 
 class _Refusal(BaseModel):
@@ -192,7 +204,7 @@ class Connections:
     def __init__(self, _node: Node) -> None:
         self.to = functools.lru_cache(maxsize=4)(self.open)
 
-    def open(self, certificate: str | None, use_proxy: bool) -> httpx.Client:
-        trust = tls.trusting_only(certificate) if certificate else httpx.create_ssl_context()
+    def open(self, certificate: str | None, proxy: str | None) -> httpx.Client:
+        transport = proxies.transport(proxy, tls.client_context(certificate))
         timeout = httpx.Timeout(60, connect=10)
-        return httpx.Client(timeout=timeout, trust_env=use_proxy, verify=trust)
+        return httpx.Client(timeout=timeout, trust_env=False, transport=transport)

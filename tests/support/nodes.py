@@ -127,7 +127,7 @@ class LiveNode:
             return re.search(rb"serving at (\S+),.*\n", self.log.read_bytes()[self._earlier :])
 
         self.url = wait_for(announced)[1].decode()
-        trust = tls.trusting_only(tls.served_files(self.node.settings)[0].read_text())
+        trust = tls.trusting_only(tls.read_certificates(tls.served_anchor(self.node.settings)))
         headers = bearer(self.node, "admin")
         self.api = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=trust)
         return self

@@ -55,10 +55,10 @@ class Redis(_Server):
 class Postgres(_Server):
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"node_{uuid.uuid4().hex}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} {options}")
         return self._url(name)
 
     def _url(self, database):

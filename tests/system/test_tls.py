@@ -13,6 +13,7 @@ from app.server.application import create_app
 from app.site.tables import Membership
 from app.web.transport import private_in_transit
 from benchmarks.rig.processes import wait_for
+from tests.support.certificates import from_pfx
 
 
 def findings(node):
@@ -30,7 +31,7 @@ def test_a_site_trusts_only_the_invitations_certificate_and_the_doctor_names_eac
     hub.ready()
     invited = hub.run("invite", "North")
     assert "only this machine can reach" in invited.stderr
-    other = tls.own_files(stranger.settings)[0].read_text()
+    other = tls.own_anchor(stranger.settings).read_text()
     forged = InvitationText.decode(invited.stdout).model_copy(update={"certificate": other})
     with pytest.raises(Problem, match="its certificate is not"):
         membership.join(site, forged.encode(), "a test")
@@ -47,14 +48,15 @@ def test_a_site_trusts_only_the_invitations_certificate_and_the_doctor_names_eac
 
 
 def test_a_certificate_from_an_authority_needs_no_pin(live_node, make_node, tmp_path, monkeypatch):
-    """The authority here is the certificate itself, which the site's machine has been given."""
-    certificate, key = tls.own_files(Settings(home=tmp_path / "authority"))
-    hub = live_node("hub", tls_certificate=certificate, tls_key=key).start("--no-worker").ready()
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    authority = Settings(home=tmp_path / "authority")
+    exported = from_pfx(*tls.own_files(authority), tmp_path / "hub.pem")
+    hub = live_node("hub", tls_certificate=exported).start("--no-worker").ready()
+    monkeypatch.setenv("SSL_CERT_FILE", str(tls.own_anchor(authority)))
     joined = membership.join(make_node(), hub.run("invite", "North").stdout, "a test")
 
     assert (joined.hub_url, joined.hub_certificate) == (hub.url, None)
     wait_for(lambda: hub.get("/api/sites")[0]["seen_at"])  # Its own site reaches it too.
+    assert "is valid until" in findings(hub.node)["certificate"].detail
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,7 @@ def test_beyond_loopback_it_is_tls_unless_a_proxy_is_named(tmp_path, host, proxy
     listener.socket.close()
 
     assert listener.url.startswith(f"{scheme}://127.0.0.1:")
-    assert bool(listener.key) == (scheme == "https")
+    assert bool(listener.context) == (scheme == "https")
 
 
 def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
