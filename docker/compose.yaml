@@ -1,4 +1,4 @@
-# One hospital's node. docs/node.md says how to start it.
+# One hospital's node. docs/install.md says how to start it.
 name: pneumofed
 
 x-node: &node
@@ -8,10 +8,11 @@ x-node: &node
   environment:
     PNEUMOFED_DATABASE_URL: postgresql://pneumofed@postgres/pneumofed
     PNEUMOFED_BROKER_URL: redis://redis:6379/0
-    PNEUMOFED_API_URL: http://api:8000
-    PGPASSWORD: &password ${POSTGRES_PASSWORD:?Generate one into docker/.env, as docs/node.md shows}
-    # The HTTP port is published on loopback alone, so only the host's reverse proxy and the worker call.
-    PNEUMOFED_PROXY: 172.16.0.0/12,192.168.0.0/16
+    # This name exists only on the default network, so the worker calls from the trusted subnet.
+    PNEUMOFED_API_URL: http://own-api:8000
+    PGPASSWORD: &password ${POSTGRES_PASSWORD:?Generate one into docker/.env, as docs/install.md shows}
+    # The subnet holds only the API, the worker, and the gateway by which the host's proxy calls.
+    PNEUMOFED_PROXY: &subnet ${NODE_SUBNET:-172.16.213.0/28}
   volumes:
     - node:/data
   networks: [default, storage]
@@ -29,12 +30,16 @@ services:
   api:
     <<: *node
     command: [serve, --host, 0.0.0.0, --dicom-port, "11112", --no-worker]
+    networks:
+      default:
+        aliases: [own-api]
+      storage:
     ports:
       - 127.0.0.1:8000:8000
       # DICOM, which is open to the peers that an admin names and to nobody else.
       - "11112:11112"
     healthcheck:
-      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8000/healthz').raise_for_status()"]
+      test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8000/healthz', trust_env=False).raise_for_status()"]
       start_period: 60s
 
   worker:
@@ -66,6 +71,10 @@ services:
       interval: 5s
 
 networks:
+  default:
+    ipam:
+      config:
+        - subnet: *subnet
   storage:
     internal: true
 
