@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install peers lock
+.PHONY: run test lint install wheelhouse peers lock
 
 run: install
 	$(BIN)/pneumofed serve $(ARGS)
@@ -20,10 +20,18 @@ lint: install
 install: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("pneumofed needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -I app/core/platforms.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --constraint requirements.lock --editable '.[dev]'
 	touch $@
+
+# All that a machine like this one needs to install without the internet.
+wheelhouse:
+	@$(PYTHON) -I app/core/platforms.py
+	rm -rf dist/wheelhouse
+	$(PYTHON) -m venv --clear build/env
+	build/env/bin/pip wheel --constraint requirements.lock --wheel-dir dist/wheelhouse .
+	cp requirements.lock dist/wheelhouse
 
 # What the benchmarks compare with.
 peers: install
@@ -34,4 +42,4 @@ peers: install
 # Pins what is installed in .venv now. Upgrade there, run the tests, then lock.
 lock:
 	echo '# The tested versions, as pip constraints. Written by `make lock`.' > requirements.lock
-	$(BIN)/pip freeze --exclude-editable >> requirements.lock
+	$(BIN)/pip freeze --all --exclude pip --exclude-editable >> requirements.lock

@@ -1,6 +1,7 @@
 """The `pneumofed` command. Commands import what they need when they run, so that it starts fast."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -20,6 +21,7 @@ from app.cli import (
     training,
     validation,
 )
+from app.core import platforms
 
 cli = typer.Typer(
     help="Pneumonia decision support that hospitals train together without sharing an image. "
@@ -61,7 +63,26 @@ cli.command()(demo.demo)
 cli.command()(reproduce.reproduce)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pneumofed {version('pneumofed')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the release."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    platforms.require_supported()
     try:
         cli(prog_name="pneumofed")
     except Exception as error:
