@@ -5,6 +5,8 @@ x-node: &node
   build:
     context: ..
     dockerfile: docker/Dockerfile
+  # Further settings, such as those for single sign-on.
+  env_file: [{ path: node.env, required: false }]
   environment:
     PNEUMOFED_DATABASE_URL: postgresql://pneumofed@postgres/pneumofed
     PNEUMOFED_BROKER_URL: redis://redis:6379/0

@@ -1,6 +1,5 @@
 import os
 import re
-from contextlib import closing
 from pathlib import Path
 
 import hypothesis
@@ -64,9 +63,9 @@ def new_postgres_database():
         yield server.new_database
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def provider():
-    with closing(Provider()) as server:
+    with Provider() as server:
         yield server
 
 

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import httpx2
+import socksio
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client import BaseApp, FrameworkIntegration
 from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
@@ -18,7 +19,7 @@ from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
 from authlib.integrations.httpx_client import AsyncOAuth2Client
 from joserfc.errors import JoseError
 
-from app.core import tls
+from app.core import proxies, tls
 from app.core.database import Json
 from app.core.errors import Forbidden, PeerFailure
 from app.core.fields import displayable
@@ -61,8 +62,8 @@ async def authorization_url(settings: Settings, attempt: Attempt, must_log_in: b
 async def claims_for(settings: Settings, attempt: Attempt, code: str) -> Json:
     """Those of the checked ID token. Some providers give the groups only as user info."""
     async with _talking(settings) as client:
-        methods = client.server_metadata.get("token_endpoint_auth_methods_supported") or []
-        if settings.oidc_client_secret and "client_secret_post" in methods:
+        methods = client.server_metadata.get("token_endpoint_auth_methods_supported")
+        if settings.oidc_client_secret and methods and "client_secret_basic" not in methods:
             client.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
         token = await client.fetch_access_token(
             attempt.callback, code=code, code_verifier=attempt.derived("verifier")
@@ -99,6 +100,7 @@ async def _talking(settings: Settings) -> AsyncIterator[_Client]:
             "scope": settings.oidc_scopes,
             "code_challenge_method": "S256",
             "verify": tls.client_context(None),
+            "proxy": proxies.proxy_for(issuer),
             "trust_env": False,
             "timeout": None,
         },
@@ -108,12 +110,14 @@ async def _talking(settings: Settings) -> AsyncIterator[_Client]:
             await client.load_server_metadata()
             yield client
     except (AuthlibBaseError, JoseError) as error:
+        if error.error in ("invalid_client", "unauthorized_client"):
+            raise _failure(issuer, "refused the node's client id, secret or grant type") from None
         raise refusal(error) from None
     except TimeoutError:
         raise _failure(issuer, f"did not answer within {PATIENCE_SECONDS} seconds") from None
     except httpx2.HTTPStatusError as error:
         raise _failure(issuer, f"answered HTTP {error.response.status_code}") from None
-    except httpx2.HTTPError as error:
+    except (httpx2.HTTPError, socksio.ProtocolError) as error:
         raise _failure(issuer, f"cannot be reached: {error or type(error).__name__}") from None
     except (ValueError, LookupError, RuntimeError):
         raise _failure(issuer, "did not answer as OpenID Connect requires") from None

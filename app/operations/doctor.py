@@ -1,5 +1,6 @@
 """The usual reasons why a node does not work, each checked by itself and named."""
 
+import asyncio
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,9 +11,11 @@ from cryptography import x509
 from kombu.exceptions import KombuError
 from sqlalchemy.exc import DBAPIError
 
+from app.accounts import users
 from app.core import outages, tls
 from app.core.database import UnsuitableDatabase, now
 from app.core.errors import Problem
+from app.core.formats import counted
 from app.core.node import Node
 from app.core.settings import Settings
 from app.core.tables import NodeRecord
@@ -21,7 +24,7 @@ from app.jobs.queue import celery_app
 from app.jobs.tables import WorkerStatus
 from app.models import registry
 from app.models.tables import ServingState
-from app.operations import backup_format, connection_checks, readiness
+from app.operations import backup_format, connection_checks, readiness, retention
 from app.operations.findings import Finding, Health
 from app.operations.startup import open_node
 from app.site.client import HubClient
@@ -34,6 +37,8 @@ LOW_DISK = 2_000_000_000
 READING_SECONDS = 5
 """For stored films, of which there may be terabytes. A backup reads them all."""
 EXPIRING = timedelta(days=21)
+_DAYS_LEFT = (Health.FAULT, 7), (Health.NOTE, 90)
+_NO_RETENTION = "No study expires, since PNEUMOFED_RETENTION_DAYS is not set."
 _HUB_ADVICE = {
     "hub_unreachable": ("hub", "Check that it is serving, its address, and any firewall between."),
     "bad_certificate": (
@@ -63,9 +68,11 @@ def examine(settings: Settings | None = None) -> Iterator[Finding]:
     yield Finding("database", Health.OK, f"{node.engine.dialect.name} answers.")
     for check in (
         _disk,
+        _outlook,
         _films,
         _server,
         _certificate,
+        _sign_on,
         _broker,
         _worker,
         _gpu,
@@ -90,6 +97,33 @@ def _disk(node: Node) -> Finding:
         needed = f"{outages.ROOM_TO_TRAIN / 1e9:g} GB"
         return Finding("disk", Health.FAULT, f"{left} Training waits until {needed} is.")
     return Finding("disk", Health.NOTE if free < LOW_DISK else Health.OK, left)
+
+
+def _outlook(node: Node) -> Finding | None:
+    if (outlook := retention.outlook(node)) is None:
+        return None
+    days = node.settings.retention_days
+    kept = f"Unlabelled studies are kept for {counted(days, 'day')}." if days else _NO_RETENTION
+    health = next((h for h, left in _DAYS_LEFT if outlook.days_until_full < left), Health.OK)
+    return Finding("retention", health, f"{outlook} {kept}")
+
+
+def _sign_on(node: Node) -> Finding | None:
+    if not (issuer := node.settings.oidc_issuer):
+        return None
+    from app.accounts import identity_provider  # Authlib is slow to load.
+
+    try:
+        asyncio.run(identity_provider.check(node.settings))
+    except Problem as failure:
+        return Finding("sign-on", Health.FAULT, failure.detail)
+    with node.transaction() as session:
+        if not users.has_admin(session):
+            advice = "Create one with the link that `pneumofed serve` prints."
+            return Finding(
+                "sign-on", Health.NOTE, f"No local admin is there for emergencies. {advice}"
+            )
+    return Finding("sign-on", Health.OK, f"{issuer} answers, and publishes its keys.")
 
 
 def _films(node: Node) -> Finding:

@@ -90,6 +90,7 @@ def reconciling(node: Node) -> Iterator[None]:
 
     def sweep() -> float:
         pruning.discard_abandoned(node)
+        pruning.enforce_patients_rights(node)
         return pruning.ABANDONED_SECONDS
 
     stop = threading.Event()

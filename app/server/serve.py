@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+import tempfile
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
@@ -16,6 +17,7 @@ from app.core.errors import Conflict
 from app.core.node import Node
 from app.core.tables import NodeRecord
 from app.models import serving
+from app.operations import erasing
 from app.operations.startup import open_node
 from app.server import listening
 from app.server.application import create_app
@@ -33,6 +35,8 @@ def serve(host: str, port: int, force_tls: bool, with_worker: bool, dicom_port: 
     processes.stop_with_parent()
     node = open_node(to_serve=True)
     logs.configure(node.settings)
+    # Uploads spool there, and the system's own folder may be neither encrypted nor large.
+    tempfile.tempdir = str(node.settings.private_folder("tmp"))
     lead = FileLock(node.home / "serve.lock", thread_local=False)
     if not _acquired(lead) and node.engine.dialect.name == "sqlite":
         detail = f"{node.home} is being served already. Another node needs its own PNEUMOFED_HOME."
@@ -43,6 +47,7 @@ def serve(host: str, port: int, force_tls: bool, with_worker: bool, dicom_port: 
     if dicom or lead.is_locked:
         with node.transaction() as session:
             NodeRecord.of(session).dicom_port = dicom_port
+    erasing.catch_up(node)
     serving.warm_up(node)
     if dicom:
         from app.pacs import results  # highdicom is slow to load, and most nodes never need it.

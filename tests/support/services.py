@@ -14,7 +14,7 @@ import pytest
 from benchmarks.rig.processes import free_port, kill_with_children, listens, wait_for
 
 
-class _Server:
+class Server:
     """It can be killed, and started again on the same port with the same files."""
 
     user = None
@@ -39,7 +39,7 @@ class _Server:
             kill_with_children(self._process)
 
 
-class Redis(_Server):
+class Redis(Server):
     def _prepare(self):
         if not shutil.which("redis-server"):
             pytest.skip("redis-server is not installed")
@@ -52,7 +52,7 @@ class Redis(_Server):
         return listens(self.port)
 
 
-class Postgres(_Server):
+class Postgres(Server):
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
 
     def new_database(self, options=""):

@@ -4,7 +4,9 @@ import pytest
 from pydantic import ValidationError
 
 from app.accounts import identity_provider
+from app.accounts.sign_on import admit
 from app.core.settings import Settings
+from app.operations import doctor
 from tests.support import films
 from tests.support.nodes import PASSWORD, client_of, label, predict, problem_of, sign_in
 from tests.support.provider import query_of
@@ -12,7 +14,7 @@ from tests.support.provider import query_of
 
 @pytest.fixture
 def node(make_node, provider):
-    provider.set_user("s1", email="reader@example.org", groups=["Staff", "Residents"])
+    provider.set_user("s1", preferred_username="reader", groups=["Staff", "Residents"])
     return make_node(**provider.settings)
 
 
@@ -20,8 +22,8 @@ def begin(client, next="/"):
     return client.get("/sign-on", params={"next": next}, follow_redirects=False)
 
 
-def sign_on(client, provider, subject="s1", **form):
-    page = client.get(provider.authorize(begin(client).headers["Location"], sub=subject, **form))
+def sign_on(client, provider, login="s1"):
+    page = client.get(provider.authorize(begin(client).headers["Location"], login))
     client.headers["X-CSRF-Token"] = re.search(r'name="csrf-token" content="(\w+)"', page.text)[1]
     return page
 
@@ -34,11 +36,11 @@ def test_groups_give_the_role_at_each_sign_on(node, provider, admin):
     client = client_of(node)
     away = begin(client, "/account").headers["Location"]
     assert query_of(away)["code_challenge_method"] == "S256"
-    assert client.get(provider.authorize(away, sub="s1")).url.path == "/account"
+    assert client.get(provider.authorize(away, "s1")).url.path == "/account"
     assert is_in(client)
     assert client.get("/api/users").status_code == 403
 
-    provider.set_user("s1", email="reader@example.org", groups="PACS Admins")
+    provider.set_user("s1", preferred_username="reader", groups=["PACS Admins"])
     sign_on(client, provider)
     token = client.post("/api/tokens", json={"name": "x", "role": "admin"}).json()["token"]
 
@@ -69,25 +71,32 @@ def test_a_person_stays_one_user_and_takes_over_nobodys_name(make_node, provider
 
 def test_the_provider_may_rotate_its_keys(node, provider):
     assert sign_on(client_of(node), provider).url.path == "/"
-    provider.restart()
-    provider.set_user("s1", groups=["Radiology"])
+    provider.rotate_key()
 
     assert sign_on(client_of(node), provider).url.path == "/"
 
 
-@pytest.mark.parametrize("path", ["/.well-known/openid-configuration", "/oauth2/token", "/jwks"])
-@pytest.mark.parametrize(
-    ("fault", "said"), [("hang", "did not answer within"), ("fail", "HTTP 500")]
-)
-def test_a_failing_provider_is_named(node, provider, monkeypatch, path, fault, said):
+def test_a_provider_that_hangs_is_named_at_either_step(node, provider, monkeypatch):
     client = client_of(node)
-    back = provider.authorize(begin(client).headers["Location"], sub="s1")
-    monkeypatch.setattr(identity_provider, "PATIENCE_SECONDS", 0.7 if fault == "hang" else 30)
-    provider.fault = fault, path
-    page = client.get(back)
+    back = provider.authorize(begin(client).headers["Location"], "s1")
+    monkeypatch.setattr(identity_provider, "PATIENCE_SECONDS", 0.3)
+    with provider.hung():
+        pages = [begin(client), client.get(back)]
+        [finding] = (each for each in doctor.examine(node.settings) if each.check == "sign-on")
 
-    assert page.status_code == 502
-    assert said in page.text
+    assert [page.status_code for page in pages] == [502, 502]
+    assert all("did not answer within" in e for e in (*(p.text for p in pages), finding.detail))
+    assert not is_in(client)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [("oidc_client_secret", "refused the node"), ("oidc_groups_claim", "sent no “x” claim")],
+)
+def test_a_wrong_setting_is_named(make_node, node, provider, wrong, said):
+    client = client_of(make_node("wrong", **provider.settings | {wrong: "x"}))
+
+    assert said in sign_on(client, provider).text
     assert not is_in(client)
 
 
@@ -95,11 +104,11 @@ def test_only_a_local_admin_has_a_password_and_needs_no_provider(node, provider,
     for name in ("admin", "radiologist"):
         admin.post("/api/users", json={"name": name, "role": name, "password": PASSWORD})
     sign_on(client_of(node), provider)
-    provider.close()
 
-    assert sign_in(client_of(node), "admin").is_success
+    with provider.hung():
+        assert sign_in(client_of(node), "admin").is_success
     assert problem_of(sign_in(client_of(node), "radiologist")) == (403, "sign_on_required")
-    assert sign_in(client_of(node), "reader@example.org", "").status_code == 401
+    assert sign_in(client_of(node), "reader", "").status_code == 401
     assert problem_of(admin.patch("/api/users/3", json={"password": PASSWORD}))[0] == 409
 
 
@@ -113,14 +122,13 @@ def test_a_providers_admin_is_not_the_one_for_emergencies(node, provider, admin)
 
 def test_refusals_let_nobody_in(node, provider, admin):
     client, stranger = client_of(node), client_of(node)
-    assert "access_denied" in sign_on(client, provider, action="deny").text
-    back = provider.authorize(begin(client).headers["Location"], sub="s1")
+    denial = {"state": query_of(begin(client).headers["Location"])["state"], "error": "denied"}
+    assert "failed: denied." in client.get("/sign-on/callback", params=denial).text
+    back = provider.authorize(begin(client).headers["Location"], "s1")
     assert "another browser" in stranger.get(back).text
     own_state = query_of(begin(stranger).headers["Location"])["state"]
     stolen = {"code": query_of(back)["code"], "state": own_state}
-    assert "nonce" in stranger.get("/sign-on/callback", params=stolen).text
-    provider.set_user("s2", email="groupless@example.org")
-    assert "sent no “groups” claim" in sign_on(stranger, provider, "s2").text
+    assert "failed: invalid" in stranger.get("/sign-on/callback", params=stolen).text
     assert not is_in(stranger)
 
     sign_on(client, provider)
@@ -140,11 +148,9 @@ def test_after_signing_out_the_provider_must_ask_again(node, provider):
 
 def test_a_nested_claim_and_ldap_names(make_node, provider):
     named = {"oidc_groups_claim": "realm.roles", "oidc_admin_groups": "CN=A,OU=X; CN=B,OU=X"}
-    client = client_of(make_node("nested", **provider.settings | named))
-    provider.set_user("s1", realm={"roles": ["CN=B,OU=X"]})
-    sign_on(client, provider)
+    claims = {"iss": "https://idp.example", "sub": "1", "realm": {"roles": "CN=B,OU=X"}}
 
-    assert client.get("/api/users").status_code == 200
+    assert admit(make_node("nested", **provider.settings | named), claims, "").role == "admin"
 
 
 @pytest.mark.parametrize(

@@ -106,4 +106,4 @@ def test_a_forged_chain_lacks_the_hash_that_was_kept_elsewhere(logged):
         session.execute(delete(Entry).where(Entry.number > 11))
         session.execute(update(ChainHead).values(length=11, hash=before))
         assert verifying.verify(session).fault is None
-        assert "rewritten or cut" in verifying.verify(session, noted).fault
+        assert "rewritten, cut" in verifying.verify(session, noted).fault

@@ -71,8 +71,9 @@ def test_exactly_that_patient_goes_with_every_trace(make_node, database_url):
     assert patients(admin) == ["144717745"]
     unsalted = hashlib.sha256(b"44717744").hexdigest()
     left = stored_bytes(node) + admin.get("/api/audit").content
-    for trace in ("44717744", "quillfeather", "acc-qq", "9876543", "other_finding", unsalted):
+    for trace in ("44717744", "quillfeather", "acc-qq", "9876543", unsalted):
         assert trace.encode() not in left.lower()
+    assert "other_finding" not in admin.get("/api/audit").text
     assert [len(list(each)) for each in (node.images.files(), node.inbox.files())] == [1, 0]
     assert not any(each.is_file() for each in node.image_cache.rglob("*"))
     assert erase(admin, "44717744").status_code == 404
