@@ -56,6 +56,6 @@ class PopulationNotValidated(OutOfScope):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"Population not validated. {cause} To get such patients covered, "
+            f"Population not validated. {cause} To get results for such patients, "
             "label their films and have an admin validate the model on them."
         )

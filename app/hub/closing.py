@@ -80,9 +80,9 @@ def _passed(version: ModelVersion, before: ModelVersion | None) -> str:
 
     sentences = ["It passed validation."]
     if before and (gained := named(version, before)):
-        sentences.append(f"It newly covers {gained}.")
+        sentences.append(f"It is newly validated for {gained}.")
     if lost := named(before, version):
-        sentences.append(f"It does not cover {lost}, for whom this round gave too little evidence.")
+        sentences.append(f"It is not validated for {lost}, as this round gave too little evidence.")
     return " ".join(sentences)
 
 

@@ -176,7 +176,7 @@ def _lost_member(
     earlier = [each for each in promoted.scope.covered if each.name in members] if promoted else []
     kept = {each.name for each in earlier if any(overlap(each.ages, b.ages) for b in covered)}
     lost = next((each.name for each in earlier if each.name not in kept), None)
-    return lost and f"It would no longer cover the patients of {lost}."
+    return lost and f"It would no longer be validated for the patients of {lost}."
 
 
 def _no_gain(compared: Collection[Band], gate: Gate, extends_cover: bool) -> str | None:

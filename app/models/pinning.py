@@ -16,7 +16,7 @@ from app.models.version import ModelVersion
 def servable(session: Session, node: Node, version_id: str) -> ModelVersion:
     version = registry.with_weights(session, node.weights, version_id)
     if not session.get_one(StoredVersion, version_id).passed_gate:
-        detail = f"Version {version_id} was held back by the gate, so it cannot be served."
+        detail = f"Version {version_id} was not promoted, so it cannot be served."
         raise Conflict("held_back", detail)
     return version
 

@@ -148,7 +148,9 @@ class Rule:
                     point.ages for point in self._local.values() if known.machine in point.machines
                 ]
                 covered = age_ranges([*self.version.scope.ages, *local])
-                raise PopulationNotValidated(f"The model covers ages {covered}, and {doubt}.")
+                raise PopulationNotValidated(
+                    f"The model is validated for ages {covered}, and {doubt}."
+                )
 
     def _is_like_evidence(self, measured: Measurement, point: OperatingPoint, age: float) -> bool:
         if measured.point is None:

@@ -32,7 +32,7 @@ class Story(BaseModel):
     round: int | None = Field(description="In the present federation's history.")
     parent: str | None
     standing: Standing
-    verdict: str | None = Field(description="Why the hub's gate passed it, or held it back.")
+    verdict: str | None = Field(description="Why the hub promoted it, or held it back.")
     metrics: Metrics | None
     by_site: list[SiteResult]
     trial: LocalValidation | None

@@ -79,7 +79,7 @@ class RoundReport(Results):
     training_loss: float | None
     base_version: HexId | None = None
     version: HexId | None
-    served: bool = Field(description="Whether it passed the gate. Each node then tests it again.")
+    served: bool = Field(description="Whether it was promoted. Each node then tests it again.")
     outcome: str | None
     run_ending: RunEnding | None = Field(description="Set on a run's last round.")
 

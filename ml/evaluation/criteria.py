@@ -71,7 +71,7 @@ def below_floor(metrics: Metrics) -> str | None:
         (Metric.SPECIFICITY, MIN_SPECIFICITY),
     ):
         if metric.of(metrics) < floor:
-            return f"Its {metric.text} of {metric.of(metrics):.3f} is below the floor of {floor}."
+            return f"Its {metric.text} of {metric.of(metrics):.3f} is below the minimum of {floor}."
     return None
 
 

@@ -121,7 +121,7 @@ def test_a_member_that_missed_validation_does_not_lose_its_cover():
     adults = site(adult=(GOOD, GUESSING))
 
     assert (
-        "no longer cover the patients of North"
+        "no longer be validated for the patients of North"
         in decision(SERVED, {"North"}, Adults=adults).objection
     )
     assert decision(SERVED, members={"Adults"}, Adults=adults).objection is None

@@ -78,7 +78,7 @@ def test_it_covers_a_group_that_was_refused_and_says_what_another_lacks(node, ad
     assert report["refused"]["other_finding"] == {"population_not_validated": 20}
     assert [bool(group["shortfall"]) for group in report["groups"]] == [False, True]
     assert answer(admin, 4, PatientAge="006M")["age_band"] == "infant"
-    assert "covers ages 0 to 5" in answer(admin, 4, seed=1, PatientAge="040Y")["detail"]
+    assert "for ages 0 to 5" in answer(admin, 4, seed=1, PatientAge="040Y")["detail"]
     assert "reason" in answer(admin, 4, seed=2, PatientAge="006M", StationName="Another")
 
 
