@@ -4,7 +4,6 @@ python -m benchmarks.pacs FILM
 """
 
 import argparse
-import io
 import os
 import shutil
 import statistics
@@ -15,35 +14,25 @@ from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-from pydicom import Dataset, uid
+from pydicom import uid
 
 from app.connections import peers
+from benchmarks.rig import large_films
 from benchmarks.rig.orthanc import Orthanc
 from benchmarks.rig.processes import free_port, suspended, wait_for
 from benchmarks.rig.servers import Served, serving
-from ml.imaging import decoding
 
-SIDE, BURST, TURNS, SOAK, TIMED_RESULTS = 3000, 20, 7, 500, 10
+BURST, TURNS, SOAK, TIMED_RESULTS = 20, 7, 500, 10
 
 
 def films(source: Path) -> Iterator[tuple[str, bytes]]:
     """Each of another patient and study, with its accession number. No two have the same pixels."""
-    picture = decoding.decode(source.read_bytes()).picture.resize(
-        (SIDE, SIDE), Image.Resampling.BICUBIC
-    )
-    noise = np.random.default_rng(0).integers(0, 16, (SIDE, SIDE), np.uint16)
-    pixels = np.array(picture, np.uint16) * 16 + noise
+    pixels = large_films.enlarged(source, large_films.NINE_MEGAPIXELS)
     for number in count():
         pixels[-1, :16] = [4000 * (number >> bit & 1) for bit in range(16)]
-        film, file = Dataset(), io.BytesIO()
-        film.SOPClassUID, film.Modality = uid.ComputedRadiographyImageStorage, "CR"
-        film.StudyInstanceUID, film.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
-        film.PatientID = film.AccessionNumber = f"B{number}"
-        film.set_pixel_data(pixels, "MONOCHROME2", 12)
-        film.save_as(file, enforce_file_format=True)
-        yield f"B{number}", file.getvalue()
+        tags = dict.fromkeys(["PatientID", "AccessionNumber"], f"B{number}")
+        tags |= {f"{level}InstanceUID": uid.generate_uid() for level in ("Study", "Series")}
+        yield f"B{number}", large_films.dicom(pixels, None, **tags)
 
 
 def write(some: Iterator[tuple[str, bytes]], number: int, folder: Path) -> list[Path]:

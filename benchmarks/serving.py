@@ -7,6 +7,7 @@ import argparse
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -24,14 +25,14 @@ LAPS, SECONDS = 11, 3
 
 
 def litserve(
-    workers: int, batch: int, originals: Path, folder: Path, stack: ExitStack
+    workers: int, batch: int, films: Iterator[bytes], folder: Path, stack: ExitStack
 ) -> tuple[Target, psutil.Process]:
     port = free_port()
     command = [sys.executable, str(PEER), *map(str, (port, workers, batch))]
     threads = {"OMP_NUM_THREADS": str(max(CORES // workers, 1))}
     process = stack.enter_context(running(command, folder / "litserve.log", threads))
     wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"), 120, 0.5)
-    return Target(port, load.films(originals)), process
+    return Target(port, films), process
 
 
 def measure(target: Target, clients: int, seconds: float = SECONDS) -> Results:
@@ -54,7 +55,7 @@ def best_settings(originals: Path, folder: Path) -> dict[int, tuple[int, int]]:
     rates: dict[int, dict[tuple[int, int], float]] = {8: {}, 1: {}}
     for setting in PEER_SETTINGS:
         with ExitStack() as stack:
-            peer, _ = litserve(*setting, originals, folder, stack)
+            peer, _ = litserve(*setting, load.films(originals), folder, stack)
             measure(peer, 8, seconds=1)
             # One client fills no batch, so batching could only win there by chance.
             loads = list(rates) if setting[1] == 1 else [8]
@@ -77,7 +78,7 @@ def main() -> None:
         sent = measure(ours, 8, seconds=1).statuses.total()
         for clients, figure, unit in ((8, "rate", "requests/s"), (1, "median_ms", "ms")):
             with ExitStack() as stack:
-                peer, process = litserve(*settings[clients], originals, folder, stack)
+                peer, process = litserve(*settings[clients], load.films(originals), folder, stack)
                 measure(peer, 8, seconds=1)
                 # In turns, so that a change in the machine's speed falls on both.
                 laps = [

@@ -19,7 +19,7 @@ from app.models import registry
 from app.models.tables import ServingState, StoredVersion
 from app.operations import erasing, retention, training
 from app.pacs import inbox
-from app.studies import measurements, orphan_files
+from app.studies import measurements, orphan_files, pictures
 from app.studies.tables import Prediction
 from ml.files import write_atomically
 
@@ -29,6 +29,7 @@ KEPT_NEWEST = 3
 """Of all the weights, served or not: to start a run from, or to add the next step to."""
 ABANDONED_SECONDS = 600
 IMPORT_SECONDS = 24 * 3600
+PREVIEW_SECONDS = 7 * 24 * 3600
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 
 
@@ -71,6 +72,8 @@ def discard_abandoned(node: Node) -> None:
     ):
         _delete(filter(_is_abandoned, folder.rglob("*.part")))
     _delete(file for file in node.held_tables.glob("*") if _is_abandoned(file, IMPORT_SECONDS))
+    previews = node.image_cache.glob(f"{pictures.PREVIEWS}/*/*")
+    _delete(file for file in previews if _is_abandoned(file, PREVIEW_SECONDS))
     for mark in filter(_is_abandoned, node.images.folder.glob(f"*/*{orphan_files.MARK}")):
         orphan_files.discard(node, mark)
     with node.transaction() as session:

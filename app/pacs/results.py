@@ -33,7 +33,7 @@ def object_for(node: Node, delivery: Delivery) -> Dataset:
         header, image, made = report.instance.header, report.instance.image, report.prediction
         film = None
         if delivery.item == Item.CAPTURE and image and made:
-            film = pictures.with_heat_map(session, node, image, made, secondary_capture.SIDE)
+            film = pictures.with_heat_map(node, image, made, secondary_capture.SIDE)
     # highdicom refuses values that archives hold, so the source's go in afterwards.
     plain = {**header, **dict.fromkeys(_MAY_BE_INVALID), "SpecificCharacterSet": None}
     source, common = headers.restore(plain, Dataset()), _common(report)

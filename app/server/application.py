@@ -29,7 +29,7 @@ from app.web.privacy import routes as privacy_routes
 from app.web.service import metrics, routes
 from app.web.stopping import AnsweringWhenCancelled
 from app.web.studies import pages as study_pages
-from app.web.studies import prediction_routes
+from app.web.studies import picture_routes, prediction_routes
 from app.web.studies import routes as study_routes
 from app.web.training import pages as training_pages
 from app.web.training import routes as training_routes
@@ -49,6 +49,7 @@ ROUTERS: list[APIRouter] = [
     prediction_routes.dropped,
     study_routes.viewing,
     study_routes.managing,
+    picture_routes.viewing,
     study_pages.viewing,
     study_routes.following,
     stow_routes.storing,

@@ -27,7 +27,7 @@ from app.protocol.states import STAGE_DURING
 from app.site import adoption
 from app.site.check_in import check_in
 from app.site.client import HubClient
-from app.studies import backfill
+from app.studies import backfill, matching
 
 log = logging.getLogger(__name__)
 
@@ -101,6 +101,7 @@ def reconciling(node: Node) -> Iterator[None]:
         "adoption": (adopt, node.version_is_promoted),
         "inbox": (lambda: scoring.score_next(node), node.image_has_arrived),
         "outbox": (Couriers(node).dispatch, node.delivery_is_due),
+        "matching": (lambda: matching.match_next(node), Wakeup()),
         "pruning": (prune, Wakeup()),
         "sweeping": (sweep, Wakeup()),
     }

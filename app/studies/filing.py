@@ -37,6 +37,8 @@ class Arrival:
 
     file: Incoming
     pixel_digest: str
+    stream_digest: str | None
+    """The same as `pixel_digest` for a film that has not been decoded whole."""
     tags: DicomMetadata | None
     rendition: Rendition | None
     path: PurePath
@@ -65,7 +67,7 @@ def place_in_study(session: Session, node: Node, arrival: Arrival) -> Image:
     if image := _already_here(alike, said, arrival):
         _receive_again(session, node, image, said, arrival)
         if examination and examination is not image.study:
-            _merge(session, image.study, examination)
+            merge(session, image.study, examination)
     else:
         image = _new_image(session, node, arrival, alike)
         (examination or _new_study(session, image.id, image)).images.append(image)
@@ -140,6 +142,7 @@ def _receive_again(
         orphan_files.release(session, node, image.digest)
         image.digest = orphan_files.admit(session, node, arrival.file)
         image.is_dicom, image.file_name = is_dicom, arrival.file_name
+        image.stream_digest = arrival.stream_digest or image.stream_digest
     if image.digest == arrival.file.digest:
         arrival.file.admit()  # It replaces a stored copy that is missing or damaged.
     if image.file_damaged:
@@ -166,7 +169,7 @@ def reassign(session: Session, image: Image, patient: bool, examination: bool) -
     audit.record(session, Topic.STUDY, "reassigned image", former.id, {"image": image.id})
 
 
-def _merge(session: Session, one: Study, other: Study) -> None:
+def merge(session: Session, one: Study, other: Study) -> None:
     """An image has turned out to be part of another study. Two verdicts are never merged."""
     kept, gone = (one, other) if one.labels or not other.labels else (other, one)
     if gone.labels or not _may_hold(kept, identity.of_study(gone)):
@@ -188,6 +191,9 @@ def _new_image(session: Session, node: Node, arrival: Arrival, alike: list[Image
         id=new_id(),
         digest=orphan_files.admit(session, node, arrival.file),
         pixel_digest=arrival.pixel_digest,
+        stream_digest=arrival.stream_digest,
+        unmatched=arrival.pixel_digest == arrival.stream_digest,
+        is_copy=False,
         file_name=arrival.file_name,
         added_at=now(),
         is_dicom=arrival.tags is not None,

@@ -1,6 +1,7 @@
-"""Limiting how many films are decoded at once, for the sake of the cores and of memory."""
+"""Limiting how many films are decoded at once, and letting predictions go first."""
 
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,31 +11,32 @@ from ml.runtime.cores import SERVING_THREADS
 
 T = TypeVar("T")
 
-FILMS_IN_MEMORY = min(SERVING_THREADS + 1, 4)
-"""The largest takes a gigabyte to decode. Any spare slot is for a viewer."""
+IDLE_SECONDS = 3
 
 
 class FilmSlots:
     def __init__(self, _node: Node) -> None:
-        self.for_viewing = threading.BoundedSemaphore(FILMS_IN_MEMORY)
         self._cores = ThreadPoolExecutor(SERVING_THREADS)
         self._callers: set[int] = set()
+        self._last_used = time.monotonic()
 
     def score(self, work: Callable[[], T]) -> T:
         """On a thread of its own for each core, which goes from one film straight to the next."""
-
-        def in_a_slot() -> T:
-            with self.for_viewing:
-                return work()
-
         self._callers.add(threading.get_ident())
         try:
-            return self._cores.submit(in_a_slot).result()
+            return self._cores.submit(work).result()
         finally:
+            self.note_use()
             self._callers.remove(threading.get_ident())
+
+    def note_use(self) -> None:
+        self._last_used = time.monotonic()
 
     def has_spare_core(self) -> bool:
         return len(self._callers) < SERVING_THREADS
 
     def has_queue(self) -> bool:
         return len(self._callers) > SERVING_THREADS
+
+    def is_idle(self) -> bool:
+        return not self._callers and time.monotonic() - self._last_used > IDLE_SECONDS

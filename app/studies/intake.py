@@ -1,5 +1,6 @@
 """The one way in for a file: from REST, the pages, the command line and imports."""
 
+import io
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -24,7 +25,8 @@ from app.studies.film_slots import FilmSlots
 from app.studies.identity import Identity, Stated
 from app.studies.states import PLAIN_IMPORT, ImportStatus, ImportTerms, Verdict
 from app.studies.tables import Image, Prediction, Study
-from ml.imaging import decoding
+from ml.imaging import decoding, memory
+from ml.imaging.film import Film
 from ml.refusals import RefusedImage, Unfit
 from ml.runtime.cores import SERVING_THREADS
 
@@ -65,7 +67,8 @@ def take_in(node: Node, upload: Upload) -> Receipt:
     try:
         with ExitStack() as opened:
             slots = node.service(FilmSlots)
-            arrival, measured = slots.score(lambda: _examine(node, upload, version, opened))
+            with memory.for_file(upload.file.seek(0, io.SEEK_END)):
+                arrival, measured = slots.score(lambda: _examine(node, upload, version, opened))
             arrival.file.sync()  # Out here, so that no core waits for the disk.
             receipt = node.service(_writer).commit(
                 upload.by.actor,
@@ -85,23 +88,36 @@ def _examine(
 ) -> tuple[Arrival, Measurement]:
     """All that needs the film in memory."""
     content = decoding.read_within_limit(upload.file)
-    film = decoding.decode(content)
+    # An import must tell at once whether its film is here already, in whichever format.
+    quickly = version is not None and decoding.is_quick_enough(version.input_size)
+    if node.service(FilmSlots).has_spare_core():
+        beside = node.service(_spare_cores)
+        writing = beside.submit(_write, node, content, opened, sync=True)
+        try:
+            film = decoding.decode(content, quickly)
+            log_odds = beside.submit(measuring.log_odds_of, node, version, film)
+            pixel_digest, measured = _digest_of(film), measuring.scope_of(node, film)
+        finally:
+            file = writing.result()
+        measured = replace(measured, log_odds=log_odds.result())
+    else:
+        film = decoding.decode(content, quickly)
+        pixel_digest, measured = _digest_of(film), measuring.measure(node, version, film)
+        file = _write(node, content, opened, sync=False)
+    said = film.metadata, film.rendition, upload.path, upload.stated, upload.label is not None
+    return Arrival(file, pixel_digest, film.stream_digest, *said), measured
 
-    def arrive(sync: bool) -> Arrival:
-        pixel_digest, file = film.pixel_digest(), Incoming(node.images, content)
-        opened.callback(file.close)
-        if sync:
-            file.sync()
-        imported = upload.label is not None
-        said = film.metadata, film.rendition, upload.path, upload.stated
-        return Arrival(file, pixel_digest, *said, imported)
 
-    if not node.service(FilmSlots).has_spare_core():
-        return arrive(sync=False), measuring.measure(node, version, film)
-    # The classifier takes about as long as all the rest.
-    log_odds = node.service(_spare_cores).submit(measuring.log_odds_of, node, version, film)
-    arrival, measured = arrive(sync=True), measuring.scope_of(node, film)
-    return arrival, replace(measured, log_odds=log_odds.result())
+def _write(node: Node, content: bytes, opened: ExitStack, sync: bool) -> Incoming:
+    file = Incoming(node.images, content)
+    opened.callback(file.close)
+    if sync:
+        file.sync()
+    return file
+
+
+def _digest_of(film: Film) -> str:
+    return film.pixel_digest() if film.is_whole else str(film.stream_digest)
 
 
 def _store(
@@ -114,6 +130,9 @@ def _store(
 ) -> Receipt:
     if upload.is_withdrawn(session):
         raise InvalidInput("withdrawn", "The image was deleted while it was being read.")
+    if arrival.pixel_digest == arrival.stream_digest:
+        known_pixels = records.pixels_of_stream(session, arrival.pixel_digest, arrival.file.digest)
+        arrival = replace(arrival, pixel_digest=known_pixels)
     if upload.label and not records.same_pixels(session, arrival.pixel_digest, arrival.file.digest):
         known = replace(Known.from_tags(arrival.tags), rendition=arrival.rendition)
         if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):
@@ -152,8 +171,11 @@ def score_again(node: Node, image_id: str, by: Caller) -> None:
         version, stored = registry.served(session), session.get(Image, image_id)
     if version is None or stored is None or not node.images.is_whole(stored.digest):
         return
-    slots = node.service(FilmSlots)
-    measured = slots.score(lambda: measuring.measure(node, version, pictures.film_of(node, stored)))
+    with pictures.file_of(node, stored) as content:
+        quickly = decoding.is_quick_enough(version.input_size)
+        measured = node.service(FilmSlots).score(
+            lambda: measuring.measure(node, version, decoding.decode(content, quickly))
+        )
 
     def store(session: Session) -> None:
         if image := session.get(Image, image_id):

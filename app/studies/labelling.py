@@ -39,7 +39,7 @@ def label(session: Session, study_id: str, verdict: Verdict, by: Caller, seen: S
 
 
 def _check_unchanged(study: Study, verdict: Verdict, by: Caller, seen: Seen) -> None:
-    frontal = {image.id for image in study.images if image.may_be_frontal}
+    frontal = {image.id for image in study.images if image.may_be_frontal and not image.is_copy}
     if seen.images is not None and not frontal.issubset(seen.images):
         detail = "Another frontal image of this study has arrived. Look at it, and label again."
         raise Conflict("study_changed", detail)

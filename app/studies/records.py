@@ -12,6 +12,9 @@ OF_THE_PIXELS = ("modality", "view", "body_part", "rendition", "machine", "age_y
 """The tags that hold for a picture, whichever file it comes in."""
 
 _IS_SAME = (Image.pixel_digest == bindparam("pixels")) | (Image.digest == bindparam("file"))
+_SAME_STREAM = select(Image.pixel_digest).where(
+    (Image.stream_digest == bindparam("stream")) | (Image.digest == bindparam("file"))
+)
 _ANY_SAME = select(Image.id).where(_IS_SAME).limit(1)
 _ALL_SAME = select(Image).where(_IS_SAME).options(joinedload(Image.study)).order_by(Image.added_at)
 
@@ -55,6 +58,12 @@ def note_purpose(study: Study, validation_only: bool) -> None:
     study.validation_only = validation_only and (study.validation_only or not study.verdict)
 
 
+def pixels_of_stream(session: Session, stream_digest: str, file_digest: str) -> str:
+    """The pixels' digest if an earlier copy has given it. Until then the stream's stands in."""
+    digests = {"stream": stream_digest, "file": file_digest}
+    return session.scalar(_SAME_STREAM, digests) or stream_digest
+
+
 def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> list[Image]:
     """The file counts too, since an earlier release may have drawn it otherwise."""
     # Most films are new. Finding that out without a flush lets a batch share one.
@@ -64,7 +73,7 @@ def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> l
         return []
     alike = list(session.scalars(_ALL_SAME, digests))
     for image in alike:
-        image.pixel_digest = pixel_digest
+        image.pixel_digest, image.unmatched = pixel_digest, pixel_digest == image.stream_digest
     return alike
 
 
@@ -79,5 +88,6 @@ def flag_twins(session: Session, alike: list[Image]) -> None:
     # Pixels that have trained must not validate, whichever of their studies is left.
     last_round = max(filter(None, (image.last_round for image in alike)), default=None)
     for image in alike:
+        image.is_copy &= sum(other.study is image.study for other in alike) > 1
         image.last_round, image.study.two_patients = last_round, bool(twins(session, image.study))
         update_summary(session, image.study)

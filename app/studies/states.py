@@ -53,6 +53,8 @@ class Exclusion(StrEnum):
     NOT_FRONTAL_CHEST = "not_frontal_chest"
     NOT_FOR_READING = "not_for_reading"
     FILE_DAMAGED = "file_damaged"
+    UNMATCHED = "unmatched"
+    COPY = "copy"
     TEST_FOLDER = "test_folder"
     VALIDATION_ONLY = "validation_only"
     TWO_PATIENTS = "two_patients"

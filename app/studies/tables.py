@@ -85,7 +85,7 @@ class Study(Table):
     @property
     def key_image(self) -> "Image":
         """The one that gives the result: the frontal image or, of several, the most suspicious."""
-        return max(self.images, key=lambda image: (image.may_be_frontal, image.priority))
+        return max(self.images, key=lambda e: (e.may_be_frontal, e.priority, not e.is_copy))
 
     @property
     def predictions(self) -> list["Prediction"]:
@@ -123,6 +123,12 @@ class Image(Table):
     file_damaged: Mapped[bool] = mapped_column(default=False)
     """Whether the file was missing or damaged when it was last checked."""
     pixel_digest: Mapped[str] = mapped_column(index=True)
+    stream_digest: Mapped[str | None] = mapped_column(index=True)
+    """Of a large JPEG 2000, which is scored without being decoded whole."""
+    unmatched: Mapped[bool] = mapped_column(default=False, index=True)
+    """Whether `pixel_digest` is still that one, so that copies in other formats are not known."""
+    is_copy: Mapped[bool] = mapped_column(default=False)
+    """Whether another image of its study has turned out to have the same pixels."""
     file_name: Mapped[str]
     added_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -217,6 +223,8 @@ class Image(Table):
             Exclusion.UNLABELLED: self.verdict is None,
             Exclusion.OTHER: self.verdict == Verdict.OTHER,
             Exclusion.FILE_DAMAGED: self.file_damaged,
+            Exclusion.UNMATCHED: self.unmatched,
+            Exclusion.COPY: self.is_copy,
             # It trained before its patient was known, so it cannot judge the model.
             Exclusion.TRAINED_UNNAMED: self.last_round
             and split_of(study.patient) != Split.TRAINING,

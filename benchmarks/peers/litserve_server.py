@@ -1,22 +1,34 @@
-"""The shipped model behind LitServe, in eager PyTorch, with the product's own image decoding.
+"""The shipped model behind LitServe, in eager PyTorch, with pydicom's and Pillow's usual steps.
 
 It has no sign-in, no scope check and no storage.
 """
 
+import io
 import sys
 from typing import Any, cast
 
 import litserve
+import numpy as np
+import pydicom
 import torch
 from fastapi import Request
+from PIL import Image
+from pydicom.pixels.processing import apply_modality_lut, apply_voi_lut
 from torch import Tensor
 
 from app.models import registry
 from app.models.version import ModelVersion
 from ml.evaluation.scoring import Scorer
-from ml.imaging import decoding
 from ml.network import weights
-from ml.training.dataset import batch_of
+
+
+def from_dicom(file: io.BytesIO) -> Image.Image:
+    dataset = pydicom.dcmread(file)
+    values = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
+    values = (values - values.min()) / (values.max() - values.min())
+    if dataset.PhotometricInterpretation == "MONOCHROME1":
+        values = 1 - values
+    return Image.fromarray((255 * values).astype(np.uint8))
 
 
 class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
@@ -29,8 +41,10 @@ class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
         )
 
     def decode_request(self, request: Request) -> Tensor:
-        film = decoding.decode(cast(Any, request)["file"].file.read())
-        return batch_of(decoding.network_input(film, self.version.input_size))
+        content = cast(Any, request)["file"].file.read()
+        read = from_dicom if content[128:132] == b"DICM" else Image.open
+        grey = read(io.BytesIO(content)).convert("L").resize((self.version.input_size,) * 2)
+        return torch.from_numpy(np.array(grey))[None, None] / 255
 
     def batch(self, inputs: list[Tensor]) -> Tensor:
         return torch.cat(inputs)

@@ -63,6 +63,8 @@ function replace(fresh) {
   if (!region) return;
   const focused = region.contains(document.activeElement) ? document.activeElement : null;
   rendered.set(fresh.id, fresh.innerHTML);
+  // A browser goes on fetching an image that has left the page, unless it is told not to.
+  for (const image of region.querySelectorAll("img")) image.removeAttribute("src");
   region.replaceChildren(...fresh.childNodes);
   showLocalTimes(region);
   if (focused) {

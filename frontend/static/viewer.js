@@ -1,5 +1,7 @@
 // Zoom, pan, window and level, inversion and the heat map's opacity. They change only the view.
 
+import { wantDetail } from "./detail.js";
+
 const ZOOM_STEP = 1.25;
 const MAX_ZOOM = 16;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -19,6 +21,8 @@ function draw() {
   view.y = clamp(view.y, -reach * lightbox.clientHeight, reach * lightbox.clientHeight);
   lightbox.style.setProperty("--view", `translate(${view.x}px, ${view.y}px) scale(${view.zoom})`);
   lightbox.style.setProperty("--opacity", pressed(heat) ? opacity.value / 100 : 0);
+
+  wantDetail(view.zoom);
 
   // The level maps to mid-grey, and half a window either side of it to black and white.
   const slope = ((pressed(invert) ? -1 : 1) * 255) / width.value;
@@ -136,6 +140,7 @@ element("reset").addEventListener("click", reset);
 element("viewer").addEventListener("input", draw);
 element("load-again").addEventListener("click", loadAgain);
 for (const outcome of ["load", "error"]) lightbox.addEventListener(outcome, showState, true);
+lightbox.addEventListener("load", () => wantDetail(view.zoom), true);
 document.addEventListener("refreshed", showState);
 document.addEventListener("studychange", reset);
 reset();

@@ -31,7 +31,10 @@ export function go(address) {
 function show() {
   // The previous film and its result go at once, lest they be taken for the new patient's.
   document.body.classList.toggle("switching", location.pathname !== shown);
-  if (location.pathname !== shown) delete headers["X-Place"];
+  if (location.pathname !== shown) {
+    delete headers["X-Place"];
+    document.dispatchEvent(new Event("studyleave"));
+  }
   return refresh();
 }
 

@@ -4,7 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+from ml.imaging.memory import by_strips
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 _CELLS, _VISIBLE_CHROMA = 56, 8
 _PATCH, _MOST_COLOURED_CELLS = (5, 5), 70
@@ -20,8 +22,21 @@ def as_rgb(components: np.ndarray, said_to_be_ycbcr: bool) -> np.ndarray:
         return components
     if components.dtype != np.uint8:
         return components[..., [0, 0, 0]]
+    height, width, _ = components.shape
+    return by_strips(height, width, lambda rows: _from_ycbcr(components[rows]))
+
+
+def _from_ycbcr(components: np.ndarray) -> np.ndarray:
     bands = [Image.fromarray(band) for band in np.moveaxis(components, -1, 0)]
     return np.array(Image.merge("YCbCr", bands).convert("RGB"))
+
+
+def luma(samples: np.ndarray) -> np.ndarray:
+    """Of grey or RGB samples. Where a 16-bit opacity follows them, they lie over black."""
+    samples = np.atleast_3d(samples)
+    bands = samples.shape[-1]
+    grey = samples[..., :3] @ _LUMA if bands > 2 else samples[..., 0].astype(np.float32)
+    return np.asarray(grey * (samples[..., -1] / np.float32(65535)) if bands in (2, 4) else grey)
 
 
 def is_far_from_grey(rgb: Image.Image) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
-from ml.imaging import film, pictures
+from ml.imaging import film, memory, pictures
 from ml.imaging.film import MAX_FILE_BYTES, DicomMetadata, Film
 from ml.refusals import RefusedImage, TooLarge, Unreadable
 
@@ -23,8 +23,14 @@ def network_input(decoded: Film, size: int) -> Pixels:
 
     It is stretched, not padded: in the Kermany set the aspect ratio gives the class away.
     """
-    picture = decoded.reduced if size <= film.USUAL_SIDE else decoded.picture
+    assert decoded.is_whole or is_quick_enough(size), "It was decoded quickly."
+    picture = decoded.reduced if is_quick_enough(size) else decoded.picture
     return np.array(picture.resize((size, size), Image.Resampling.BICUBIC))
+
+
+def is_quick_enough(size: int) -> bool:
+    """Whether a film that was decoded `quickly` gives the input of this size."""
+    return size <= film.USUAL_SIDE
 
 
 def read_file(path: Path) -> bytes:
@@ -33,6 +39,13 @@ def read_file(path: Path) -> bytes:
             return read_within_limit(file)
     except OSError as error:
         raise Unreadable(f"{error.strerror}.") from None
+
+
+@contextmanager
+def holding_stored(path: Path, digest: str) -> Iterator[bytes]:
+    """For threads that work side by side: it waits until there is memory for the file."""
+    with memory.for_file(path.stat().st_size if path.is_file() else 0):
+        yield read_stored(path, digest)
 
 
 def read_stored(path: Path, digest: str) -> bytes:
@@ -50,7 +63,8 @@ def read_within_limit(file: BinaryIO) -> bytes:
     return file.read()
 
 
-def decode(content: bytes) -> Film:
+def decode(content: bytes, quickly: bool = False) -> Film:
+    """`quickly` leaves a large JPEG 2000 at the size of its overview, for the same input."""
     if not content:
         raise Unreadable("The file is empty.")
     if content.startswith(b"%PDF"):
@@ -60,7 +74,17 @@ def decode(content: bytes) -> Film:
             return pictures.read(content)
         from ml.imaging import dicom  # Here, so that training on pictures runs without pydicom.
 
-        return dicom.read(content)
+        return dicom.read(content, quickly)
+
+
+def preview(content: bytes, side: int) -> Image.Image:
+    """A stored film's picture. It is smaller where that is quicker, but not below `side`."""
+    if not _is_dicom(content):
+        return decode(content).picture
+    from ml.imaging import dicom
+
+    with as_refusals():
+        return dicom.preview(content, side)
 
 
 def read_metadata(content: bytes) -> DicomMetadata | None:

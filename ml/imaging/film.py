@@ -1,13 +1,14 @@
 """A decoded X-ray, and the limits on one."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
 from PIL import Image
 
-from ml.imaging import colour
+from ml.imaging import colour, memory
 from ml.refusals import NotFrontalChest, TooLarge, Unreadable
 from ml.scope.tags import Rendition
 
@@ -15,6 +16,8 @@ MAX_FILE_BYTES = 100_000_000
 MAX_PIXELS = 80_000_000
 MIN_SIDE = 64
 USUAL_SIDE = 224
+OVERVIEW_SIDE = 336
+"""A large film is first halved, as often as leaves its sides at least this long."""
 FILE_TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 1_000_000} MB."
 TOO_MANY_PIXELS = f"The image has more than {MAX_PIXELS // 1_000_000} megapixels."
 SEVERAL_FRAMES = "The file holds several frames. Send one image per file."
@@ -51,28 +54,46 @@ class Film:
     """None for a plain picture."""
     rendition: Rendition | None = None
     """By its tags and its colours. None for a plain grey picture, which says nothing of it."""
+    overview: Image.Image | None = None
+    """A large DICOM's smaller picture, which is the same in every lossless transfer syntax."""
+    stream_digest: str | None = None
+    """Of a large JPEG 2000. It tells that film from others without decoding it whole."""
+    is_whole: bool = True
+    """If not, `picture` is only the overview."""
     reduced: Image.Image = field(init=False)
     """At the usual input size, if it is larger. Smaller inputs come from this at little cost."""
 
     def __post_init__(self) -> None:
-        reduced = self.picture
+        reduced = self.overview or self.picture
         if min(reduced.size) > USUAL_SIDE:
             reduced = reduced.resize((USUAL_SIDE,) * 2, Image.Resampling.BICUBIC, reducing_gap=1.5)
         object.__setattr__(self, "reduced", reduced)
 
     @classmethod
-    def of(cls, picture: Image.Image, metadata: DicomMetadata | None = None) -> "Film":
+    def of(
+        cls,
+        picture: Image.Image,
+        metadata: DicomMetadata | None = None,
+        overview: Image.Image | None = None,
+        stream_digest: str | None = None,
+    ) -> "Film":
         """From an upright picture, which may still be in colour."""
         rendition = metadata.rendition if metadata else None
         if rendition in (None, Rendition.FILM) and colour.is_overlaid(picture):
             is_capture = metadata and metadata.modality in (None, "OT", "SC")
             rendition = Rendition.RESULT if is_capture else Rendition.COLOURED
-        return cls(picture if picture.mode == "L" else picture.convert("L"), metadata, rendition)
+        grey = picture if picture.mode == "L" else picture.convert("L")
+        return cls(grey, metadata, rendition, overview, stream_digest)
 
     def pixel_digest(self) -> str:
         """The same for every lossless encoding of one picture."""
-        digest = hashlib.sha256(repr(self.picture.size).encode())
-        digest.update(self.picture.tobytes())
+        assert self.is_whole, "It was decoded quickly."
+        (width, height), digest = (
+            self.picture.size,
+            hashlib.sha256(repr(self.picture.size).encode()),
+        )
+        for rows in memory.strips(height, width // 16 + 1):
+            digest.update(rows_of(self.picture, rows).tobytes())
         return digest.hexdigest()
 
     def check_plausible(self) -> None:
@@ -93,14 +114,28 @@ def check_dimensions(width: int, height: int) -> None:
         raise Unreadable("The image has no pixels.")
 
 
+def rows_of(picture: Image.Image, rows: slice) -> Image.Image:
+    return picture.crop((0, rows.start, picture.width, rows.stop))
+
+
 def picture_of(values: np.ndarray) -> Image.Image:
-    """Deeper values are stretched, since their headers rarely say which bits are used."""
     if values.dtype == np.uint8:
         return Image.fromarray(values)
-    grey = values @ colour.LUMA if values.ndim == 3 else values.astype(np.float32, copy=False)
-    if not np.isfinite(grey).all():
+    height, width = values.shape[:2]
+    return stretched_picture(height, width, lambda rows: colour.luma(values[rows]))
+
+
+def stretched_picture(
+    height: int, width: int, grey_of: Callable[[slice], np.ndarray]
+) -> Image.Image:
+    """For values of more than 8 bits, whose headers rarely say which bits are used."""
+    ends = np.array([(g.min(), g.max()) for g in map(grey_of, memory.strips(height, width))])
+    if not np.isfinite(ends).all():
         raise Unreadable("The image holds values that are not numbers.")
-    return Image.fromarray(grey_levels(stretched(grey, grey.min(), grey.max())))
+    low, high = ends.min(), ends.max()
+    return Image.fromarray(
+        memory.by_strips(height, width, lambda r: grey_levels(stretched(grey_of(r), low, high)))
+    )
 
 
 def stretched(values: np.ndarray, low: float, high: float) -> np.ndarray:

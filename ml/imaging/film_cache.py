@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ml.files import write_part
-from ml.imaging.decoding import Pixels, decode, network_input, read_stored
+from ml.imaging.decoding import Pixels, decode, holding_stored, is_quick_enough, network_input
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class FilmCache:
         """The network's input. Raises `RefusedImage` if the file is missing or damaged."""
 
         def make() -> bytes:
-            return network_input(decode(read_stored(file, digest)), size).tobytes()
+            with holding_stored(file, digest) as content:
+                return network_input(decode(content, is_quick_enough(size)), size).tobytes()
 
         content = self.entry(str(size), file, digest, size * size, make)
         return np.frombuffer(content, np.uint8).reshape(size, size)
 
     def entry(
-        self, kind: str, file: Path, digest: str, length: int, make: Callable[[], bytes]
+        self, kind: str, file: Path, digest: str, length: int | None, make: Callable[[], bytes]
     ) -> bytes:
         if (content := self.held(kind, digest, length)) is None:
             content, path = make(), self._path(kind, digest)
@@ -36,12 +37,13 @@ class FilmCache:
                 path.unlink(missing_ok=True)
         return content
 
-    def held(self, kind: str, digest: str, length: int) -> bytes | None:
+    def held(self, kind: str, digest: str, length: int | None) -> bytes | None:
         try:
             content = self._path(kind, digest).read_bytes()
         except FileNotFoundError:
             return None
-        return content[:length] if content[length:] == _checksum(content[:length]) else None
+        body = content[:-4]
+        return body if length in (None, len(body)) and content[-4:] == _checksum(body) else None
 
     def forget(self, digest: str) -> None:
         for entry in self.folder.glob(f"*/{digest[:2]}/{digest}"):

@@ -1,5 +1,6 @@
 """JPEG streams, in a DICOM or by themselves, beyond the 8-bit ones that Pillow reads."""
 
+import math
 import struct
 from dataclasses import dataclass
 
@@ -20,9 +21,15 @@ class Header:
     size: tuple[int, int]
     """Width and height."""
     components: int
+    bits: int
     is_jpeg_ls: bool
     exif: bytes
     end: int
+
+    @property
+    def codec_bytes(self) -> float:
+        """A stream of several scans keeps 16 bits for each sample until its last."""
+        return 2 * self.components * math.prod(self.size)
 
 
 def header(stream: bytes) -> Header:
@@ -32,8 +39,8 @@ def header(stream: bytes) -> Header:
         if marker == _APPLICATION_1 and stream.startswith(b"Exif", place + 4):
             exif = stream[place + 4 : place + length]
         place += length
-    height, width, components = struct.unpack_from(">HHB", stream, place + 5)
-    return Header((width, height), components, marker == _JPEG_LS, exif, place)
+    bits, height, width, components = struct.unpack_from(">BHHB", stream, place + 4)
+    return Header((width, height), components, bits, marker == _JPEG_LS, exif, place)
 
 
 def without_padding(stream: bytes, scan: int) -> bytes:

@@ -7,7 +7,7 @@ from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import TiffImageFile
 
-from ml.imaging import colour, film
+from ml.imaging import colour, film, memory
 from ml.imaging.film import Film
 from ml.refusals import Unreadable
 
@@ -32,16 +32,27 @@ def read(content: bytes) -> Film:
     except UnidentifiedImageError:
         if not content.startswith(_JPEG_SIGNATURE):
             raise
-        return _upright(*_unusual_jpeg(content))
+        return _read_unusual_jpeg(content)
     film.check_dimensions(*image.size)
     if _has_several_frames(image):
         raise Unreadable(film.SEVERAL_FRAMES)
-    if _is_deep_colour(image, content):
-        return _upright(_deep_luma(image, content), image.getexif())
-    image.load()  # This turns a TIFF, and takes the orientation out of its tags.
-    if image.format == "JPEG" and image.mode == "RGB" and colour.is_far_from_grey(image):
-        return _upright(*_unusual_jpeg(content))
-    return _upright(_in_8_bits(image), image.getexif())
+    is_deep_colour = _is_deep_colour(image, content)
+    with memory.for_pixels(image.width * image.height * _bytes_a_pixel(image, is_deep_colour)):
+        if is_deep_colour:
+            return _upright(_deep_luma(image, content), image.getexif())
+        image.load()  # This turns a TIFF, and takes the orientation out of its tags.
+        if not (image.format == "JPEG" and image.mode == "RGB" and colour.is_far_from_grey(image)):
+            exif, image = image.getexif(), _in_8_bits(image)
+            return _upright(image, exif)
+        image.close()
+    return _read_unusual_jpeg(content)
+
+
+def _bytes_a_pixel(image: Image.Image, is_deep_colour: bool) -> int:
+    """The most that decoding takes at any moment. Pillow keeps a colour pixel in four bytes."""
+    if image.format == "WEBP":
+        return 20
+    return 5 if image.mode in ("1", "L") else 14 if is_deep_colour else 13
 
 
 def _upright(picture: Image.Image, exif: Image.Exif) -> Film:
@@ -51,14 +62,15 @@ def _upright(picture: Image.Image, exif: Image.Exif) -> Film:
     return Film.of(picture)
 
 
-def _unusual_jpeg(content: bytes) -> tuple[Image.Image, Image.Exif]:
+def _read_unusual_jpeg(content: bytes) -> Film:
     """One of more than 8 bits, or whose markers misstate its colour space."""
     from ml.imaging import jpeg  # Here, so that training on pictures runs without imagecodecs.
 
     header, exif = jpeg.header(content), Image.Exif()
     film.check_dimensions(*header.size)
     exif.load(header.exif)
-    return film.picture_of(jpeg.decode(content)), exif
+    with memory.for_pixels(2.25 * header.codec_bytes):
+        return _upright(film.picture_of(jpeg.decode(content)), exif)
 
 
 def _has_several_frames(image: Image.Image) -> bool:
@@ -85,11 +97,7 @@ def _deep_luma(image: Image.Image, content: bytes) -> Image.Image:
     samples = decode(content)
     if image.getexif().get(Base.PlanarConfiguration) == 2:
         samples = np.moveaxis(samples, 0, -1)
-    bands = samples.shape[-1]
-    luma = samples[..., :3] @ colour.LUMA if bands > 2 else samples[..., 0].astype(np.float32)
-    if bands in (2, 4):
-        luma *= samples[..., -1] / np.float32(65535)
-    return film.picture_of(luma)
+    return film.picture_of(samples)
 
 
 def _in_8_bits(image: Image.Image) -> Image.Image:
@@ -97,8 +105,14 @@ def _in_8_bits(image: Image.Image) -> Image.Image:
         # Pillow inverts a white-is-zero TIFF only up to 8 bits.
         tags = image.tag_v2 if isinstance(image, TiffImageFile) else {}
         sign = -1 if tags.get(Base.PhotometricInterpretation) == 0 else 1
-        return film.picture_of(sign * np.array(image, dtype=np.float32))
+        return film.stretched_picture(
+            image.height, image.width, lambda r: sign * np.array(film.rows_of(image, r), np.float32)
+        )
     if image.has_transparency_data:
-        lightbox = Image.new("RGBA", image.size, "black")
-        return Image.alpha_composite(lightbox, image.convert("RGBA"))
+        shown = Image.new("RGB", image.size)
+        for rows in memory.strips(image.height, image.width):
+            strip = film.rows_of(image, rows).convert("RGBA")
+            lightbox = Image.new("RGBA", strip.size, "black")
+            shown.paste(Image.alpha_composite(lightbox, strip), (0, rows.start))
+        return shown
     return image

@@ -7,6 +7,7 @@ import io
 import zlib
 from itertools import count, islice
 
+import imagecodecs
 import numpy as np
 from PIL import Image, ImageOps
 from pydicom import Dataset, uid
@@ -86,6 +87,17 @@ def dicom(values, syntax=None, stream=None, photometric="MONOCHROME2", **tags):
     file = io.BytesIO()
     dataset.save_as(file, enforce_file_format=True)
     return file.getvalue()
+
+
+def large_pixels(seed=0):
+    """Of 12 bits, and just large enough to be decoded at a quarter of its size."""
+    enlarged = Image.fromarray(pixels(seed=seed)).resize((1351, 1397), Image.Resampling.BICUBIC)
+    return np.array(enlarged, np.uint16) * 16
+
+
+def as_jpeg_2000(values, **tags):
+    stream = imagecodecs.jpeg2k_encode(values, codecformat="J2K", bitspersample=12, reversible=True)
+    return dicom(values, uid.JPEG2000Lossless, stream, **tags)
 
 
 TURNED_OR_INVERTED = [

@@ -118,13 +118,13 @@ def test_quick_keys_count_in_order_for_the_study_on_screen(live, studies, reader
 
 def test_no_verdict_is_taken_on_a_film_that_failed_to_load(live, studies, reader):
     page = reader("anna")
-    page.route("**/image?*", lambda route: route.abort())
+    page.route("**/preview?*", lambda route: route.abort())
     page.keyboard.press("j")
     expect(page.get_by_role("button", name="Try again")).to_be_visible()
     page.locator("#verdict-normal").click()
 
     expect(page.locator("#toast")).to_contain_text("did not count: the film could not be loaded")
-    page.unroute("**/image?*")
+    page.unroute("**/preview?*")
     press(page, "Try again")
     film_is_shown(page)
     page.keyboard.press("p")

@@ -27,6 +27,9 @@ StudyUid = Annotated[
 ]
 AgeYears = Annotated[float | None, optional_field("The patient's age.", ge=0, le=MAX_AGE)]
 HeldTable = Annotated[HexId | None, optional_field("The `X-Table` header of the import's plan.")]
+ImageId = Annotated[
+    HexId | None, Query(description="One of its images. By default, the one that gives the result.")
+]
 
 
 def path_of(upload: UploadFile) -> PurePosixPath:

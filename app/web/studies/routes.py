@@ -6,24 +6,19 @@ from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core.fields import Count, HexId
 from app.pacs import reporting
-from app.studies import archive, changes, export, labelling, overruling, pictures
+from app.studies import archive, changes, export, labelling, matching, overruling
 from app.studies.changes import Changes
+from app.studies.tables import Image
 from app.web.dependencies import Db, TheCaller, ThisNode
 from app.web.downloads import CSV, csv_file
-from app.web.errors import Responses
 from app.web.guards import admins, readers
 from app.web.routers import api_router
-from app.web.studies.parameters import TheWorklist
-from app.web.studies.schemas import Activation, NewLabel, StudyOut, StudyPage
+from app.web.studies.parameters import ImageId, TheWorklist
+from app.web.studies.schemas import NewLabel, StudyOut, StudyPage
 
 viewing = api_router(readers, prefix="/api/studies", tags=["Studies"])
 managing = api_router(admins, prefix="/api/studies", tags=["Studies"])
 following = api_router(readers, prefix="/api", tags=["Studies"])
-
-ImageId = Annotated[
-    HexId | None, Query(description="One of its images. By default, the one that gives the result.")
-]
-_PNG: Responses = {200: {"content": {"image/png": {}}}}
 
 
 @viewing.get("")
@@ -50,35 +45,12 @@ def get_study(study_id: HexId, session: Db) -> StudyOut:
     return StudyOut.model_validate(archive.view(session, study_id))
 
 
-@viewing.get("/{study_id}/image", response_class=Response, responses=_PNG)
-def get_image(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
-    """The film in 8-bit grey, at most 4,096 pixels a side."""
-    png = pictures.film_png(node, archive.image_of(archive.view(session, study_id), image))
-    return Response(png, media_type="image/png")
-
-
-@viewing.get("/{study_id}/heatmap", response_class=Response, responses=_PNG)
-def get_heat_map(study_id: HexId, session: Db, node: ThisNode, image: ImageId = None) -> Response:
-    """A see-through picture to stretch over the film, warm where it speaks for pneumonia."""
-    png = pictures.heat_map_png(
-        session, node, archive.image_of(archive.view(session, study_id), image)
-    )
-    return Response(png, media_type="image/png")
-
-
-@viewing.get("/{study_id}/activation")
-def get_activation(
-    study_id: HexId, session: Db, node: ThisNode, image: ImageId = None
-) -> Activation:
-    """The numbers behind the heat map."""
-    chosen = archive.image_of(archive.view(session, study_id), image)
-    version, log_odds = pictures.activation(session, node, chosen)
-    return Activation(model_version=version.id, log_odds=log_odds.tolist())
-
-
 @viewing.put("/{study_id}/label")
-def label_study(study_id: HexId, new: NewLabel, session: Db, caller: TheCaller) -> StudyOut:
+def label_study(
+    study_id: HexId, new: NewLabel, session: Db, caller: TheCaller, node: ThisNode
+) -> StudyOut:
     """Confirm or correct the result. The study then joins this hospital's data."""
+    matching.match_all(node, Image.study_id == study_id)
     return StudyOut.model_validate(labelling.label(session, study_id, new.label, caller, new.seen))
 
 

@@ -1,6 +1,6 @@
 """From stored values to brightness: the modality LUT, one VOI step, one inversion (PS3.4 N.2)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from PIL import Image
@@ -10,51 +10,79 @@ from pydicom.pixels.processing import apply_color_lut
 from ml.imaging import film
 from ml.imaging.dicom import geometry
 from ml.imaging.dicom.values import first_item, numbers, text
+from ml.imaging.memory import by_strips
 
 _SAMPLED_PIXELS, _MOST_WINDOWS = 20_000, 8
 _LEAST_UNCLIPPED, _LEAST_CONTRAST = 0.25, 0.125
 """Of the film's pixels, and of the grey scale. A window that gives less was made for another."""
+_BLACK = 0.02
+
+PlaceOf = Callable[[np.ndarray], np.ndarray]
+
+
+class NeedsEveryPixel(Exception):
+    """The image cannot be drawn rightly from a smaller copy of its stored values."""
 
 
 def picture(dataset: Dataset, stored: np.ndarray) -> Image.Image:
-    """Cropped and upright. It is in colour if the image is."""
+    """Cropped and upright, and in colour if the image is. `stored` may be a smaller copy."""
+    is_whole = stored.shape[:2] == (dataset.Rows, dataset.Columns)
     stored, is_open = geometry.within_shutters(dataset, stored)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         stored = _from_palette(dataset, stored)
     # A window on a colour image is a leftover, and does not apply.
-    shown = film.picture_of(stored) if stored.ndim == 3 else _grey(dataset, stored, is_open)
+    is_colour = stored.ndim == 3
+    shown = film.picture_of(stored) if is_colour else _grey(dataset, stored, is_open, is_whole)
     if is_open is not None:
         shown.paste(0, mask=Image.fromarray(~is_open))
     return geometry.upright(dataset, shown)
 
 
 def _from_palette(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
-    rgb = apply_color_lut(stored, dataset)[..., :3]
-    return rgb if rgb.dtype == np.uint8 else film.grey_levels(rgb / np.float32(rgb.max() or 1))
+    levels, place_of = _levels(stored)
+    rgb = apply_color_lut(levels, dataset)[..., :3]
+    if rgb.dtype != np.uint8:
+        rgb = film.grey_levels(rgb / np.float32(rgb.max() or 1))
+    return _looked_up(rgb, stored, place_of)
 
 
-def _grey(dataset: Dataset, stored: np.ndarray, is_open: np.ndarray | None) -> Image.Image:
-    """The steps are taken once for each stored value, and not for each pixel."""
-    levels, places = _levels(stored)
+def _grey(
+    dataset: Dataset, stored: np.ndarray, is_open: np.ndarray | None, is_whole: bool
+) -> Image.Image:
+    """The steps are taken once for each stored value, and make one lookup table."""
+    levels, place_of = _levels(stored)
     padding, values = _padding(dataset, levels), _modality(dataset, levels)
-    exposed = places.ravel() if is_open is None else places[is_open]
-    if padding.any() and not (is_padding := padding[exposed]).all():
+    exposed = stored.ravel() if is_open is None else stored[is_open]
+    if padding.any() and not (is_padding := _padding(dataset, exposed)).all():
         exposed = exposed[~is_padding]
-    brightness = _of_interest(dataset, values, exposed)
+    first, last = place_of(np.array([exposed.min(), exposed.max()])).tolist()
+    sample = place_of(exposed[:: len(exposed) // _SAMPLED_PIXELS + 1])
+    windowed = _of_interest(dataset, values, sample[(first < sample) & (sample < last)])
+    brightness = _exposed_range(values, first, last) if windowed is None else windowed
     # A DX image says both, and means one inversion.
     is_inverse = text(dataset, "PresentationLUTShape") == "INVERSE"
     if dataset.PhotometricInterpretation == "MONOCHROME1" or is_inverse:
         brightness = 1 - brightness
-    return Image.fromarray(film.grey_levels(brightness * ~padding)[places])
+    # In a smaller copy the padding blends into the film, which shows unless it is black anyway.
+    if not is_whole and padding.any() and (windowed is None or brightness[padding].max() > _BLACK):
+        raise NeedsEveryPixel
+    return Image.fromarray(_looked_up(film.grey_levels(brightness * ~padding), stored, place_of))
 
 
-def _levels(stored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The values in order, and each pixel's place among them."""
+def _levels(stored: np.ndarray) -> tuple[np.ndarray, PlaceOf]:
+    """The values in order, and how to find any pixel's place among them."""
     low, high = int(stored.min()), int(stored.max())
     if high - low >= 2**16:
-        return np.unique(stored, return_inverse=True)
-    places = stored.astype(np.uint16) - np.uint16(low % 2**16)  # Both wrap alike if negative.
-    return np.arange(low, high + 1).astype(stored.dtype), places
+        levels = np.unique(stored)
+        return levels, levels.searchsorted
+    return np.arange(low, high + 1).astype(stored.dtype), lambda some: np.subtract(
+        some, low, dtype=np.intp
+    )
+
+
+def _looked_up(table: np.ndarray, stored: np.ndarray, place_of: PlaceOf) -> np.ndarray:
+    height, width = stored.shape
+    return by_strips(height, width, lambda rows: table.take(place_of(stored[rows]), 0, mode="clip"))
 
 
 def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
@@ -80,15 +108,16 @@ def _modality(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
     return stored.astype(np.float32) * slope + intercept
 
 
-def _of_interest(dataset: Dataset, values: np.ndarray, exposed: np.ndarray) -> np.ndarray:
-    """The first VOI LUT or window that shows the film, or else the exposed range (PS3.3 C.11.2)."""
-    first, last = int(exposed.min()), int(exposed.max())
-    sample = exposed[:: len(exposed) // _SAMPLED_PIXELS + 1]
-    # The extremes are the background and the collimator, which a window may well cut off.
-    sample = sample[(first < sample) & (sample < last)]
-    for brightness in _windows(dataset, values):
-        if not len(sample) or _shows_film(brightness[sample]):
-            return brightness
+def _of_interest(dataset: Dataset, values: np.ndarray, sample: np.ndarray) -> np.ndarray | None:
+    """By the first VOI LUT or window that shows the film (PS3.3 C.11.2).
+
+    The sample lacks the extremes: the background and the collimator, which a window may cut off.
+    """
+    windows = _windows(dataset, values)
+    return next((each for each in windows if not len(sample) or _shows_film(each[sample])), None)
+
+
+def _exposed_range(values: np.ndarray, first: int, last: int) -> np.ndarray:
     if values.dtype == np.uint8:
         return np.asarray(values / np.float32(255))
     values = values.astype(np.float32)

@@ -37,6 +37,8 @@ READING = SENDING | {
     "GET /studies/9/report",
     "GET /api/studies.csv",
     "GET /api/studies/9/image",
+    "GET /api/studies/9/preview",
+    "POST /api/studies/9/preview",
     "GET /api/studies/9/heatmap",
     "GET /api/studies/9/activation",
     "PUT /api/studies/9/label",

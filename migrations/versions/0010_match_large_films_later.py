@@ -1,0 +1,16 @@
+"""Let a large JPEG 2000 be matched with its copies after it has been scored"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0010"
+down_revision = "0008"
+
+
+def upgrade() -> None:
+    op.add_column("images", sa.Column("stream_digest", sa.String))
+    for flag in ("unmatched", "is_copy"):
+        column = sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false())
+        op.add_column("images", column)
+    for name in ("stream_digest", "unmatched"):
+        op.create_index(f"ix_images_{name}", "images", [name])
