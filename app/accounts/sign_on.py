@@ -30,10 +30,10 @@ def admit(node: Node, claims: Json, address: str) -> User:
             return _update(session, user or _create(session, claims, role), claims, role)
         if user and user.disabled:
             why = "An admin has disabled your account on this node."
-        elif groups is None:  # More likely the provider's fault than the end of the account.
-            why = f"The identity provider sent no “{node.settings.oidc_groups_claim}” claim."
         else:
             why = "You are in none of the groups that may use this node."
+            if groups is None:  # Providers leave out an empty list, too.
+                why += f" The identity provider sent no “{node.settings.oidc_groups_claim}” claim."
             if user:
                 users.end_access(session, user, "Its maker has left the groups for this node.")
         name, detail = user.name if user else _name(claims), {"from": address, "why": why}

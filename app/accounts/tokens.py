@@ -51,11 +51,17 @@ def issue(session: Session, new: NewToken, by: Caller) -> IssuedToken:
 
 
 def revoke(session: Session, token_id: int, why: str | None = None) -> None:
+    """And those that it made, or revoking a leaked token would not contain the leak."""
     take_lock(session)
     token = found(session.get(ApiToken, token_id), "token")
     if token.revoked_at is None:
         token.revoked_at, detail = now(), {"as": token.actor} | ({"why": why} if why else {})
         audit.record(session, Topic.ACCESS, "revoked token", token.name, detail)
+        valid = session.scalars(select(ApiToken).filter_by(revoked_at=None)).all()
+        # Tokens from release 0.1.0 can share an actor, and either may then be the maker.
+        if all(each.actor != token.actor for each in valid):
+            for child in (each for each in valid if each.created_by == token.actor):
+                revoke(session, child.id, "The token that made it was revoked.")
 
 
 def made_by(session: Session, user: User) -> list[ApiToken]:

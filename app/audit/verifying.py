@@ -10,7 +10,8 @@ from app.audit.tables import ChainHead, Entry
 class Verification(BaseModel):
     entries: int
     head: str = Field(description="The newest entry's hash. Keep it outside the node.")
-    fault: str | None = Field(description="Null if the chain is whole.")
+    fault: str | None = Field(description="Null if the chain is whole, and has any hash given.")
+    is_whole: bool = Field(description="Of the chain by itself.")
     earlier_entry: int | None = Field(default=None, description="The one with the hash given.")
 
     @computed_field  # type: ignore[prop-decorator]
@@ -27,11 +28,18 @@ class Verification(BaseModel):
         return f"{whole}{kept} Keep the newest hash outside the node."
 
 
-def verify(session: Session, earlier_head: str | None = None) -> Verification:
+def verify(
+    session: Session, earlier_head: str | None = None, newest: int | None = None
+) -> Verification:
     """Whoever can write the database can forge a whole chain, but not one with `earlier_head`."""
     length, head = session.execute(select(ChainHead.length, ChainHead.hash)).one()
-    fault = _first_fault(session, length, head)
-    earlier = None
+    fault = _first_fault(session, max(length - (newest or length), 0), length, head)
+    # In one statement, since entries are being added meanwhile.
+    last = select(ChainHead.length).scalar_subquery()
+    strays = select(Entry.number).where((Entry.number < 1) | (Entry.number > last))
+    if (stray := session.scalar(strays.limit(1))) is not None:
+        fault = fault or f"Entry {stray} is not part of the chain."
+    is_whole, earlier = fault is None, None
     if earlier_head and not fault:
         earlier = session.scalar(select(Entry.number).filter_by(hash=earlier_head))
         if earlier is None:
@@ -39,12 +47,14 @@ def verify(session: Session, earlier_head: str | None = None) -> Verification:
                 "No entry has that hash. Unless it is mistyped or another node's, the log has been "
                 "rewritten, cut or restored from a backup since."
             )
-    return Verification(entries=length, head=head, fault=fault, earlier_entry=earlier)
+    return Verification(
+        entries=length, head=head, fault=fault, is_whole=is_whole, earlier_entry=earlier
+    )
 
 
-def _first_fault(session: Session, length: int, head: str) -> str | None:
-    entries = select(Entry).where(Entry.number <= length).order_by(Entry.number)
-    expected, previous = 1, ""
+def _first_fault(session: Session, after: int, length: int, head: str) -> str | None:
+    entries = select(Entry).where(Entry.number.between(after + 1, length)).order_by(Entry.number)
+    expected, previous = after + 1, session.scalar(select(Entry.hash).filter_by(number=after)) or ""
     try:
         for entry in session.scalars(entries.execution_options(yield_per=500)):
             if entry.number != expected:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.accounts.roles import COMMAND_LINE
+from app.cli.homes import existing_node
 from app.cli.terminal import progress_bar, remarks
 from app.core.formats import counted
 
@@ -30,14 +31,13 @@ def backup(
 ) -> None:
     """Write the database, images, weights and certificate to one file. The node may be serving."""
     from app.operations import backups
-    from app.operations.startup import open_node
 
     with progress_bar("Backing up") as progress:
         copied, faults = backups.write(
-            node := open_node(), file, COMMAND_LINE.actor, progress, encrypt_to or []
+            node := existing_node(), file, COMMAND_LINE.actor, progress, encrypt_to or []
         )
     state = "It is encrypted." if encrypt_to else "It holds patient data, unencrypted."
-    print(f"Wrote {file}, with {counted(copied, 'file')}. {state}")
+    print(f"Wrote {file}, with {counted(copied, 'file')} from {node.home}. {state}")
     for fault in faults:
         remarks.print(f"Not in the backup: {fault}")
     _require_served_weights(node)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from app.accounts.roles import COMMAND_LINE
+from app.cli.homes import existing_node
 from app.cli.terminal import results
 
 
@@ -14,14 +15,19 @@ def erase(
     issuer: Annotated[
         str | None, typer.Option(help='Who gave out the id, if several did. "" is for none.')
     ] = None,
+    even_if_absent: Annotated[
+        bool, typer.Option("--even-if-absent", help="For a patient who is only in backups by now.")
+    ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Show what this node holds of one patient, and then remove all of it for good."""
     from app.core.database import act_as
     from app.operations import erasing
-    from app.operations.startup import open_node
 
-    named, node = erasing.Patient(patient=patient, issuer=issuer), open_node()
+    named, node = (
+        erasing.Patient(patient=patient, issuer=issuer, even_if_absent=even_if_absent),
+        existing_node(),
+    )
     with node.session() as session:
         act_as(session, COMMAND_LINE.actor)
         plan = erasing.plan(session, named)

@@ -73,7 +73,8 @@ def validate(
     if apply and report.points:
         if files:
             with progress_bar("Keeping the films") as progress:
-                validating.keep_for_refitting(node, files, COMMAND_LINE, progress)
+                for each in validating.keep_for_refitting(node, files, COMMAND_LINE, progress):
+                    remarks.print(displayable(f"Warning: {each.path}: {each.warning}", 5000))
         report = validating.apply(node, report, COMMAND_LINE)
     if html:
         html.write_text(as_html_file(node, report), encoding="utf-8")

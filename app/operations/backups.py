@@ -1,5 +1,6 @@
 """Writing a whole node to one zip, while it serves."""
 
+import os
 import zipfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -32,6 +33,8 @@ def write(
     """Returns how many files were copied, and a sentence for each fault that was found."""
     if target.exists():
         raise Conflict("file_exists", f"{target} exists already. Name a new file.")
+    if target.parent.is_dir() and not os.access(target.parent, os.W_OK):
+        raise Conflict("not_written", f"This user may not write to {target.resolve().parent}.")
     recipients = [encryption.recipient(key) for key in public_keys]
     with node.transaction(by) as session:
         audit.record(session, Topic.NODE, "began a backup", detail={"keys": list(public_keys)})
@@ -44,6 +47,8 @@ def write(
         _write_films_and_rows(node, copier, progress)
         # After the rows, so that all the weights which they name have been written.
         copier.copy([*node.weights.files(), *node.home.glob("tls/*.pem")], ignore_progress)
+    with node.transaction(by) as session:
+        audit.record(session, Topic.NODE, "finished a backup")
     database.truncate_wal(node.engine)
     damaged = [path for path, whole in copier.tried.items() if not whole]
     lost = [path for path in damaged if path.exists() or node.inbox.folder not in path.parents]

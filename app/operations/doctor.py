@@ -12,6 +12,7 @@ from kombu.exceptions import KombuError
 from sqlalchemy.exc import DBAPIError
 
 from app.accounts import users
+from app.audit import verifying
 from app.core import outages, tls
 from app.core.database import UnsuitableDatabase, now
 from app.core.errors import Problem
@@ -36,6 +37,7 @@ from ml.training import hardware
 LOW_DISK = 2_000_000_000
 READING_SECONDS = 5
 """For stored films, of which there may be terabytes. A backup reads them all."""
+CHECKED_ENTRIES = 20_000
 EXPIRING = timedelta(days=21)
 _DAYS_LEFT = (Health.FAULT, 7), (Health.NOTE, 90)
 _NO_RETENTION = "No study expires, since PNEUMOFED_RETENTION_DAYS is not set."
@@ -70,6 +72,7 @@ def examine(settings: Settings | None = None) -> Iterator[Finding]:
         _disk,
         _outlook,
         _films,
+        _audit,
         _server,
         _certificate,
         _sign_on,
@@ -99,13 +102,22 @@ def _disk(node: Node) -> Finding:
     return Finding("disk", Health.NOTE if free < LOW_DISK else Health.OK, left)
 
 
-def _outlook(node: Node) -> Finding | None:
-    if (outlook := retention.outlook(node)) is None:
-        return None
-    days = node.settings.retention_days
+def _outlook(node: Node) -> Finding:
+    outlook, days = retention.outlook(node), node.settings.retention_days
     kept = f"Unlabelled studies are kept for {counted(days, 'day')}." if days else _NO_RETENTION
+    if outlook is None:
+        return Finding("retention", Health.OK, kept)
     health = next((h for h, left in _DAYS_LEFT if outlook.days_until_full < left), Health.OK)
     return Finding("retention", health, f"{outlook} {kept}")
+
+
+def _audit(node: Node) -> Finding:
+    with node.transaction() as session:
+        checked = verifying.verify(session, newest=CHECKED_ENTRIES)
+    if checked.fault:
+        return Finding("audit", Health.FAULT, checked.verdict)
+    newest = min(checked.entries, CHECKED_ENTRIES)
+    return Finding("audit", Health.OK, f"The chain is whole over its newest {newest:,} entries.")
 
 
 def _sign_on(node: Node) -> Finding | None:
@@ -123,7 +135,9 @@ def _sign_on(node: Node) -> Finding | None:
             return Finding(
                 "sign-on", Health.NOTE, f"No local admin is there for emergencies. {advice}"
             )
-    return Finding("sign-on", Health.OK, f"{issuer} answers, and publishes its keys.")
+    return Finding(
+        "sign-on", Health.OK, f"{issuer} answers. Sign in to test the secret and groups."
+    )
 
 
 def _films(node: Node) -> Finding:

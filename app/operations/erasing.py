@@ -24,6 +24,7 @@ from app.studies.erasures import ListedErasure, fingerprint
 from app.studies.tables import Erasure, Study, whole
 from ml.patients import patient_key
 
+_COMPACTION_OWED = "compaction-owed"
 _TABLES = (
     "studies",
     "images",
@@ -42,6 +43,9 @@ class Patient(Input):
     issuer: Words | None = Field(
         default=None, description="Needed if several gave out that id. Empty stands for none."
     )
+    even_if_absent: bool = Field(
+        default=False, description="List the erasure for restores, though nothing is stored now."
+    )
 
 
 class StudyToErase(BaseModel, from_attributes=True):
@@ -58,7 +62,7 @@ class StudyToErase(BaseModel, from_attributes=True):
 class ErasurePlan(BaseModel):
     studies: list[StudyToErase]
     unfiled_images: int = Field(description="DICOM images that are not in a study yet.")
-    notes: list[str] = Field(description="What stays, in sentences.")
+    notes: list[str] = Field(description="What else there is to know, in sentences.")
 
     @property
     def extent(self) -> str:
@@ -78,26 +82,28 @@ class _Holdings:
 
 def plan(session: Session, named: Patient) -> ErasurePlan:
     audit.record_view(session, "previewed", "erasure")
-    return _plan(session, *_chosen(session, named.patient, named.issuer))
+    return _plan(session, *_chosen(session, named))
 
 
 def erase(node: Node, named: Patient, by: str, seen: Collection[str] | None = None) -> ErasurePlan:
     """`seen` has the studies that the admin was shown, so that nothing else goes unasked."""
     with node.transaction(by) as session:
         take_lock(session)
-        chosen, others = _chosen(session, named.patient, named.issuer)
+        chosen, others = _chosen(session, named)
         done = _plan(session, chosen, others)
         if seen is not None and not {study.id for study in done.studies} <= set(seen):
             detail = "Another study of this patient has arrived. Nothing was erased. Look again."
             raise Conflict("patient_changed", detail)
-        # With only one issuer, a record that names none is this patient's too.
-        issuers = {each.issuer for each in chosen} | ({None} if named.issuer is None else set())
+        issuers = {named.issuer or None, *(each.issuer for each in chosen)}
+        if named.issuer is None and issuers == {None}:
+            issuers.add(erasures.ONLY_ISSUER)
         erasures.note(session, node, named.patient, issuers)
         _remove(session, node, named.patient, chosen)
     if not compact(node):
         done.notes.append(
-            "The database was too busy, or the disk too full, to rewrite its files, which may "
-            "hold traces of the deleted rows. Run `pneumofed compact` later."
+            "The database was too busy, or the disk too full, to rewrite its files, which still "
+            "hold traces of the deleted rows. A serving node tries again every ten minutes, and "
+            "so does `pneumofed compact`."
         )
     return done
 
@@ -110,7 +116,10 @@ def catch_up(node: Node) -> int:
         take_lock(session)
         missed, studies = erasures.not_carried_out(session, node), 0
         for patient, issuers in _listed_patients(session, missed).items():
-            chosen = [each for each in _holdings(session, patient) if _is_among(each, issuers)]
+            held = _holdings(session, patient)
+            is_clear = sum(bool(each.issuer) for each in held) <= 1
+            takes_all = is_clear and _is_among(erasures.ONLY_ISSUER, issuers)
+            chosen = [each for each in held if takes_all or _is_among(each.issuer, issuers)]
             studies += sum(len(each.studies) for each in chosen)
             _remove(session, node, patient, chosen)
         session.add_all(Erasure(**each.model_dump()) for each in missed)
@@ -119,7 +128,16 @@ def catch_up(node: Node) -> int:
 
 
 def compact(node: Node) -> bool:
-    return compacting.compact(node, _TABLES)
+    """Until it succeeds, a file in the home says that it is owed."""
+    (owed := node.home / _COMPACTION_OWED).touch()
+    if is_done := compacting.compact(node, _TABLES):
+        owed.unlink(missing_ok=True)
+    return is_done
+
+
+def compact_if_owed(node: Node) -> None:
+    if (node.home / _COMPACTION_OWED).exists():
+        compact(node)
 
 
 def _listed_patients(
@@ -136,8 +154,8 @@ def _listed_patients(
     return found
 
 
-def _is_among(held: _Holdings, listed: list[ListedErasure]) -> bool:
-    return any(fingerprint(each.key, held.issuer) == each.issuer for each in listed)
+def _is_among(issuer: str | None, listed: list[ListedErasure]) -> bool:
+    return any(fingerprint(each.key, issuer) == each.issuer for each in listed)
 
 
 def _unfiled(session: Session) -> Sequence[Instance]:
@@ -160,10 +178,9 @@ def _holdings(session: Session, patient: str) -> list[_Holdings]:
     return list(by_issuer.values())
 
 
-def _chosen(
-    session: Session, patient: str, issuer: str | None
-) -> tuple[list[_Holdings], list[_Holdings]]:
+def _chosen(session: Session, named: Patient) -> tuple[list[_Holdings], list[_Holdings]]:
     """This patient's holdings, and those of others with the same id."""
+    patient, issuer = named.patient, named.issuer
     held = _holdings(session, patient)
     issuers = " and ".join(sorted(f"“{each.issuer}”" for each in held if each.issuer))
     if issuer is None and sum(bool(each.issuer) for each in held) > 1:
@@ -171,9 +188,14 @@ def _chosen(
         raise Conflict("ambiguous_patient", detail)
     wanted = None if issuer is None else patient_key(issuer)
     chosen = [each for each in held if wanted in (None, patient_key(each.issuer or ""))]
-    if not chosen:
+    if not chosen and not named.even_if_absent:
         hint = f" That id is here from {issuers or 'no named issuer'}." if held else ""
-        raise NotFound(f"This node holds nothing of that patient.{hint}")
+        if erasures.was_erased(session, patient, issuer):
+            raise NotFound(f"That patient has been erased already.{hint}")
+        raise NotFound(
+            f"This node holds nothing of that patient now.{hint} If an earlier backup may, erase "
+            "them “even if absent”, so that a restore does too."
+        )
     return chosen, [each for each in held if each not in chosen]
 
 
@@ -184,6 +206,11 @@ def _plan(session: Session, chosen: list[_Holdings], others: list[_Holdings]) ->
         "another patient, and stays."
         for each in others
     ]
+    for header in (instance.header for each in chosen for instance in each.unfiled):
+        said = (header.get(name) for name in ("PatientID", "PatientName", "AccessionNumber"))
+        notes.append(f"An image that is in no study goes too: {', '.join(filter(None, said))}.")
+    if not chosen:
+        notes.append("Nothing is stored now. A restore will erase this patient from a backup.")
     twins = {twin for study in studies for twin in records.twins(session, study)} - set(studies)
     notes += [
         f"Study {twin.id} has the same pixels under another patient id, and stays."

@@ -36,10 +36,10 @@ def steps(session: Session, node: Node) -> list[Step]:
             "/access",
             bool(node.settings.oidc_issuer) or has_readers,
         ),
-        Step("Connect the PACS", "/connections", has(select(Peer.id).filter_by(cursor=None))),
         Step("Turn on shadow mode", "/validation", happened(Topic.MODEL, "turned shadow mode on")),
+        Step("Connect the PACS", "/connections", has(select(Peer.id).filter_by(cursor=None))),
         Step("Validate on your own films", "/validation", has(select(StoredPoint.id))),
-        Step("Back up, with pneumofed backup", None, happened(Topic.NODE, "began a backup")),
+        Step("Back up, with pneumofed backup", None, happened(Topic.NODE, "finished a backup")),
         Step(
             "Go live: turn shadow mode off",
             "/validation",

@@ -86,6 +86,7 @@ def discard_abandoned(node: Node) -> None:
 def enforce_patients_rights(node: Node) -> None:
     if _owns_home(node):
         erasing.catch_up(node)
+        erasing.compact_if_owed(node)
         retention.delete_expired(node)
 
 

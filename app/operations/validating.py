@@ -92,12 +92,13 @@ def apply(node: Node, found: Report, by: Caller) -> Report:
     return found.model_copy(update={"applied": True})
 
 
-def keep_for_refitting(node: Node, files: Files, by: Caller, progress: Progress) -> None:
-    """The next version's operating points are fitted on the same films."""
-    for done, _ in enumerate(
-        importing.import_all(node, files, by, ImportTerms(validation_only=True))
-    ):
+def keep_for_refitting(node: Node, files: Files, by: Caller, progress: Progress) -> list[Outcome]:
+    """The next version's operating points are fitted on the same films. Returns any warnings."""
+    terms, warned = ImportTerms(validation_only=True), []
+    for done, outcome in enumerate(importing.import_all(node, files, by, terms)):
         progress(min(done / files.size, 1))
+        warned += [outcome] if outcome.warning else []
+    return warned
 
 
 def start_measuring(node: Node, films: Films) -> None:

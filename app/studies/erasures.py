@@ -17,6 +17,8 @@ from app.studies.tables import Erasure, new_id
 from ml.files import write_atomically
 from ml.patients import patient_key
 
+ONLY_ISSUER = "*"
+"""Listed when no issuer was known. It stands for whichever one a backup has the id from."""
 WARNING = "This patient was erased from this node. Erase them again, unless they may now be kept."
 
 

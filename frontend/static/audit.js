@@ -1,4 +1,4 @@
-// Searching, exporting and checking the audit log. A patient's id goes in a header, and in no URL.
+// Searching, exporting and checking the audit log. What names a patient goes in a header, and in no URL.
 
 import { call } from "./api.js";
 import { download, onDay } from "./filtering.js";
@@ -6,7 +6,7 @@ import { whileBusy } from "./forms.js";
 import { headers, refresh } from "./regions.js";
 
 const element = (id) => document.getElementById(id);
-const [search, verify, patient] = ["search", "verify", "patient"].map(element);
+const [search, verify, patient, study] = ["search", "verify", "patient", "study"].map(element);
 const DAY_ENDS = { since: "00:00", until: "23:59:59.999" };
 
 function show(address) {
@@ -19,7 +19,9 @@ function applySearch() {
   for (const [name, time] of Object.entries(DAY_ENDS)) {
     if (query.has(name)) query.set(name, onDay(query.get(name), time));
   }
-  headers["X-Patient"] = encodeURIComponent(patient.value.trim().toWellFormed());
+  for (const [name, field] of [["X-Patient", patient], ["X-Study", study]]) {
+    headers[name] = encodeURIComponent(field.value.trim().toWellFormed());
+  }
   return show(`?${query}`);
 }
 
@@ -41,6 +43,7 @@ verify.addEventListener("submit", () => whileBusy(verify, async () => {
   element("whole").hidden = element("broken").hidden = true;
   const head = verify.elements.head.value.trim().toLowerCase();
   const answer = await call("POST", `/api/audit/verification${head && `?head=${head}`}`);
+  element("alarm").textContent = answer.is_whole ? "That hash is not in this log" : "The audit log cannot be trusted";
   element("fault").textContent = answer.fault;
   element("verdict").textContent = answer.verdict;
   element("head").textContent = answer.head;

@@ -13,8 +13,9 @@ function extent({ studies, unfiled_images }) {
 }
 
 function named() {
-  const { patient, issuer, no_issuer } = find.elements;
-  return { patient: patient.value, issuer: no_issuer.checked ? "" : issuer.value.trim() || null };
+  const { patient, issuer, no_issuer, even_if_absent } = find.elements;
+  const whose = no_issuer.checked ? "" : issuer.value.trim() || null;
+  return { patient: patient.value, issuer: whose, even_if_absent: even_if_absent.checked };
 }
 
 function showPlan(plan) {
@@ -50,7 +51,7 @@ erase.addEventListener("submit", () => whileBusy(find, async () => {
   if (!confirm(`Erase ${extent(plan)} of patient ${asked.patient}? This cannot be undone.`)) return;
   erase.hidden = true;
   const done = await call("POST", "/api/erasures", { ...asked, studies: plan.studies.map(({ id }) => id) });
-  erased.textContent = [`Erased ${extent(done)}.`, ...done.notes].join(" ");
+  erased.textContent = [`Erased ${extent(done)}.`, ...done.notes.filter((note) => !plan.notes.includes(note))].join(" ");
   erased.hidden = false;
   erase.querySelector("tbody").replaceChildren();
   find.reset();

@@ -1,9 +1,9 @@
 import json
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import unquote
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Depends, Header, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.audit import log, verifying
@@ -12,7 +12,7 @@ from app.audit.verifying import Verification
 from app.core.database import Json
 from app.core.fields import Digest, Number, displayable
 from app.operations import audit_search
-from app.operations.audit_search import Search
+from app.operations.audit_search import Search, Whom
 from app.web.dependencies import Db, ThisNode
 from app.web.downloads import CSV, csv_file
 from app.web.guards import admins
@@ -47,35 +47,35 @@ class Page(Search):
     limit: int = Field(default=50, ge=1, le=500)
 
 
-PatientId = Annotated[
-    str,
-    Header(
-        max_length=1000,
-        description="A patient's whole id, percent-encoded. It is a header so that it stays out "
-        "of URLs and logs.",
-    ),
-]
+def _identifier(what: str) -> Any:
+    return Header(max_length=1000, description=f"{what}, percent-encoded. It stays out of logs.")
+
+
+async def _whom(
+    x_patient: Annotated[str, _identifier("A patient's whole id")] = "",
+    x_study: Annotated[str, _identifier("A study's id, accession number or UID")] = "",
+) -> Whom:
+    return Whom(*(displayable(unquote(each), 200).strip() for each in (x_patient, x_study)))
+
+
+Named = Annotated[Whom, Depends(_whom)]
 
 
 @api.get("")
-def list_entries(
-    page: Annotated[Page, Query()], session: Db, x_patient: PatientId = ""
-) -> list[EntryOut]:
+def list_entries(page: Annotated[Page, Query()], session: Db, whom: Named) -> list[EntryOut]:
     """Newest first."""
-    patient = displayable(unquote(x_patient), 200)
-    if patient:
+    if whom.patient:
         log.record_view(session, "searched by patient", "audit log")
-    entries = audit_search.newest(session, page, patient, page.before, page.limit)
+    entries = audit_search.newest(session, page, whom, page.before, page.limit)
     return [EntryOut.of(entry) for entry in entries]
 
 
 @api.get(".csv", response_class=Response, responses=CSV)
 def export_entries(
-    search: Annotated[Search, Query()], session: Db, node: ThisNode, x_patient: PatientId = ""
+    search: Annotated[Search, Query()], session: Db, node: ThisNode, whom: Named
 ) -> Response:
     """Every entry that matches, oldest first."""
-    patient = displayable(unquote(x_patient), 200)
-    return csv_file("audit.csv", audit_search.export(session, node, search, patient))
+    return csv_file("audit.csv", audit_search.export(session, node, search, whom))
 
 
 @api.post("/verification")
@@ -86,7 +86,7 @@ def verify_log(session: Db, head: Digest | None = None) -> Verification:
 
 @pages.get("/audit")
 def audit_page(
-    page: Annotated[Page, Query()], request: Request, session: Db, x_patient: PatientId = ""
+    page: Annotated[Page, Query()], request: Request, session: Db, whom: Named
 ) -> Response:
-    entries = list_entries(page, session, x_patient)
-    return render(request, session, "audit.html", entries=entries, page=page, by_patient=x_patient)
+    entries = list_entries(page, session, whom)
+    return render(request, session, "audit.html", entries=entries, page=page, whom=whom)

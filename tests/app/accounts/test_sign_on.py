@@ -44,7 +44,7 @@ def test_groups_give_the_role_at_each_sign_on(node, provider, admin):
     sign_on(client, provider)
     token = client.post("/api/tokens", json={"name": "x", "role": "admin"}).json()["token"]
 
-    provider.set_user("s1", groups=["Staff"])
+    provider.set_user("s1", groups=[])
     assert "none of the groups" in sign_on(client_of(node), provider).text
     assert not is_in(client)
     assert admin.get("/api/users", headers={"Authorization": f"Bearer {token}"}).status_code == 401

@@ -87,3 +87,10 @@ def test_a_new_password_lifts_a_lock_out(node, admin, maker):
     admin.patch("/api/users/1", json={"password": "another long phrase"}).raise_for_status()
 
     assert sign_in(client, "maker", "another long phrase").is_success
+
+
+def test_revoking_a_token_revokes_those_that_it_made(node, admin):
+    grandchild = issue(issue(issue(admin, node, "leaked"), node, "child"), node, "grandchild")
+    admin.delete("/api/tokens/2").raise_for_status()
+
+    assert (works(grandchild), works(admin)) == (False, True)

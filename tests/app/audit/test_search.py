@@ -2,7 +2,9 @@ import csv
 import io
 from datetime import timedelta
 
+from app.audit.tables import Entry
 from app.core.database import now
+from app.operations import doctor
 from tests.support import films
 from tests.support.nodes import client_of, label, predict
 
@@ -15,17 +17,29 @@ def test_entries_are_found_by_patient_study_user_and_day(make_node, database_url
     label(reader, own, "normal")
     admin.delete(f"/api/studies/{other}")
 
-    def found(patient="", **query):
-        entries = admin.get("/api/audit", params=query, headers={"X-Patient": patient}).json()
+    def found(patient="", accession="", **query):
+        headers = {"X-Patient": patient, "X-Study": accession}
+        entries = admin.get("/api/audit", params=query, headers=headers).json()
         return [each["action"] for each in entries if each["topic"] == "study"]
 
     today, day = now().date(), timedelta(days=1)
-    assert found("4471") == found(study="a-1") == found(study=own)
+    assert found("4471") == found(accession="a-1") == found(study=own)
     assert found("4471") == ["labelled study", "scored image"]
     assert found(study=other) == ["deleted study", "scored image"]
     assert found(user="RADIOL") == found("4471", user="radiol") == ["labelled study"]
     assert len(found(since=today - day, until=now().date())) == 4
     assert found("447") == found(until=today - 2 * day) == found(since=today + 2 * day) == []
+    reader.get("/api/studies.csv").raise_for_status()
+    assert admin.get("/api/audit", headers={"X-Patient": "4471"}).json()[0]["action"] == "exported"
+
+
+def test_an_entry_outside_the_chain_is_a_fault_and_the_doctor_sees_it(node, admin):
+    forged = {"at": now(), "topic": "view"} | dict.fromkeys(["actor", "action", "subject"], "x")
+    with node.transaction() as session:
+        session.add(Entry(number=5000, detail="{}", hash="x", **forged))
+
+    [finding] = (each for each in doctor.examine(node.settings) if each.check == "audit")
+    assert (finding.health, "Entry 5000 is not part" in finding.detail) == ("FAULT", True)
 
 
 def test_the_export_has_every_match_and_no_formula(admin):

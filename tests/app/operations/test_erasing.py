@@ -5,9 +5,11 @@ import pytest
 from sqlalchemy import select
 
 from app.connections.tables import Instance
+from app.core import compacting
 from app.core.errors import InvalidInput
 from app.core.settings import Settings
-from app.operations import backups, erasing, restoring
+from app.core.tables import NodeRecord
+from app.operations import backups, dumps, erasing, restoring
 from app.pacs import inbox, scoring
 from app.pacs.spool import Spool
 from app.studies import cohorts, intake
@@ -76,7 +78,7 @@ def test_exactly_that_patient_goes_with_every_trace(make_node, database_url):
     assert "other_finding" not in admin.get("/api/audit").text
     assert [len(list(each)) for each in (node.images.files(), node.inbox.files())] == [1, 0]
     assert not any(each.is_file() for each in node.image_cache.rglob("*"))
-    assert erase(admin, "44717744").status_code == 404
+    assert "erased already" in erase(admin, "44717744").json()["detail"]
     assert erase(admin, "4471").status_code == 404
 
 
@@ -152,3 +154,28 @@ def test_another_nodes_erasures_are_refused(node, make_node, admin, tmp_path):
     arguments = Settings(home=tmp_path / "new"), tmp_path / "b.zip", "a test", ignore_progress
     with pytest.raises(InvalidInput, match="another node's"):
         restoring.restore(*arguments, later_erasures=node.erasures)
+
+
+def test_a_long_reader_delays_the_rewriting_and_that_is_said(make_node, database_url, monkeypatch):
+    monkeypatch.setattr(compacting, "PATIENCE_SECONDS", 0.2)
+    node = make_node(shipped_model=True, database_url=database_url)
+    predict(admin := client_of(node, "admin"), film_of("7", 1, PatientName="Quillfeather"))
+    with dumps.snapshot(node.engine) as backup:
+        backup.execute(select(NodeRecord.id))
+        assert "still hold traces" in erase(admin, "7").json()["notes"][0]
+
+    erasing.compact_if_owed(node)
+    assert not (node.home / "compaction-owed").exists()
+    assert b"Quillfeather" not in stored_bytes(node)
+
+
+def test_a_patient_who_is_only_in_a_backup_can_be_erased(node, admin, tmp_path):
+    study = predict(admin, film_of("7", 1, IssuerOfPatientID="North")).json()["id"]
+    backups.write(node, tmp_path / "b.zip", "a test", ignore_progress)
+    admin.delete(f"/api/studies/{study}")
+    assert "even if absent" in erase(admin, "7").json()["detail"]
+    erase(admin, "7", even_if_absent=True).raise_for_status()
+
+    arguments = Settings(home=tmp_path / "new"), tmp_path / "b.zip", "a test", ignore_progress
+    restored, _ = restoring.restore(*arguments, later_erasures=node.erasures)
+    assert patients(client_of(restored, "admin")) == []

@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 from types import SimpleNamespace
+from unittest.mock import ANY
 
 import pytest
 import torch
@@ -84,7 +85,7 @@ def test_a_log_line_is_json_with_the_events_fields(admin, caplog):
     line = json.loads(logs.json_lines().format(caplog.records[-1]))
 
     assert (line["level"], line["action"]) == ("info", "issued token")
-    assert (line["subject"], line["detail"]) == ('a "quoted" name', {"role": "metrics"})
+    assert (line["subject"], line["detail"]) == ('a "quoted" name', {"role": "metrics", "as": ANY})
 
 
 def test_a_full_disk_refuses_the_study_and_acknowledges_nothing(serving_node, monkeypatch):
