@@ -254,3 +254,18 @@ def test_read_since_is_local_and_the_search_outlasts_the_report(studies, reader)
     expect(page.get_by_label("Search")).to_have_value(studies[0]["patient_id"])
     expect(page.locator(".entries li")).to_have_count(1)
     expect(page.get_by_label("Read since")).not_to_be_empty()
+
+
+def test_a_large_film_opens_as_a_preview_and_zooming_brings_every_pixel(live_node, page):
+    live = live_node().start("--no-worker").ready()
+    large = films.as_jpeg_2000(films.large_pixels().repeat(2, 0).repeat(2, 1))
+    study = predict(live.api, large).json()["id"]
+    page.set_extra_http_headers({"Authorization": live.api.headers["Authorization"]})
+    page.goto(f"{live.url}/studies/{study}")
+    film_is_shown(page)
+    expect(page.locator(".film")).to_have_js_property("naturalWidth", 1351)
+
+    page.keyboard.press("+")
+    expect(page.locator(".film")).to_have_js_property("naturalWidth", 2702)
+    expect(page.get_by_text("Loading full detail")).to_be_hidden()
+    film_is_shown(page)
