@@ -24,12 +24,13 @@ def follow(node: Node, run_id: int, check: Callable[[], None] = lambda: None) ->
     with Progress(*columns, console=remarks, transient=True, disable=not remarks.is_terminal) as ui:
         while True:
             with node.transaction() as session:
-                history, hub_error = training.rounds(session), Membership.of(session).hub_error
+                history = training.rounds(session, run_id)
+                hub_error = Membership.of(session).hub_error
             if hub_error and hub_error != last_error:
                 remarks.print(f"{hub_error} Still waiting.")
             last_error = hub_error
             for report in history:
-                if report.run_id != run_id or report.number <= shown:
+                if report.number <= shown:
                     continue
                 if report.ended_at is None:
                     _draw(ui, bars, report)

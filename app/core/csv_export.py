@@ -3,20 +3,25 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 # Also after a semicolon, where Excel starts a new cell in much of the world.
-_FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
-_ROWS_AT_ONCE = 200
+_FORMULA = r"[\s\"]*[=+\-@]"
+_FORMULA_START, _ANY_FORMULA = re.compile(rf"(^|;)(?={_FORMULA})"), re.compile(f";{_FORMULA}")
+_ROWS_AT_ONCE = 500
 
 
-def as_csv(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
     yield "\N{BYTE ORDER MARK}"  # Without it, Excel does not take the file for UTF-8.
-    lines = chain([headings], rows)
+    lines: Iterator[Sequence[object]] = chain([headings], rows)
     while some := list(islice(lines, _ROWS_AT_ONCE)):
+        # Formulas are rare, and one search of many cells is far quicker than one of each.
+        texts = [cell for line in some for cell in line if isinstance(cell, str)]
+        if _ANY_FORMULA.search(";" + ";".join(texts)):
+            some = [list(map(_cell, line)) for line in some]
         text = io.StringIO()
-        csv.writer(text).writerows(map(_cell, line) for line in some)
+        csv.writer(text).writerows(some)
         yield text.getvalue()
 
 

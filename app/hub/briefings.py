@@ -6,42 +6,43 @@ from sqlalchemy.orm import Session
 from app.core.database import now
 from app.core.fields import displayable
 from app.core.node import Node
-from app.hub import deadlines, history, masked_rounds, members, ordering, runs
+from app.hub import deadlines, masked_rounds, members, mirroring, ordering, runs
 from app.hub.tables import Assignment, HubState, Round, Site
 from app.models import registry
+from app.models.tables import ServingState
 from app.protocol import signing
-from app.protocol.messages import Briefing, CheckIn, WorkStatus
+from app.protocol.messages import Bookmark, Briefing, CheckIn, WorkStatus
 from app.protocol.states import STAGE_DURING, Stage, WorkState
 
 
 def check_in(session: Session, site: Site, message: CheckIn) -> Briefing:
+    """Every site calls each second, so whatever names them all is sent only when it is new."""
     state = HubState.locked(session)
+    if site.signing_key != message.signing_key:
+        state.fingerprint = None
     site.seen_at = now()
     site.can_train, site.can_validate = message.can_train, message.can_validate
     site.most_images, site.signing_key = message.most_images, message.signing_key
     site.automatic = message.automatic
     site.joined_run, site.left_run = message.joined_run, message.left_run
 
-    order = None
-    round_ = runs.open_round(session)
-    if round_ and (stage := STAGE_DURING.get(round_.state)):
-        work = session.get(Assignment, (round_.number, site.id, stage))
-        if work and _goes_on(round_, work, message.work) and not masked_rounds.has_dropout(round_):
-            order = ordering.order_for(session, round_, work)
-    keys = members.signing_keys(session)
-    members_changed = message.fingerprint != signing.fingerprint(keys)
-    known = message.history_through
-    if known and (message.timeline != state.timeline or members_changed):
-        known = 0  # A hospital may have been renamed.
-    promoted = registry.promoted(session)
+    # A restored hub reuses numbers. Its own site was restored with it.
+    same_timeline = site.own or message.timeline == state.timeline
+    round_, order, carry_on = runs.open_round(session), None, False
+    if round_ and (work := _wanted_work(session, round_, site, message.work)):
+        carry_on = same_timeline and _is_about(message.work, round_, work)
+        order = None if carry_on else ordering.order_for(session, round_, work)
+    bookmark = message.bookmark and (message.bookmark if same_timeline else Bookmark())
+    knows_promoted = message.knows == ServingState.of(session).promoted_version_id
     return Briefing(
         name=site.name,
         timeline=state.timeline,
         phase=round_ and round_.phase,
         order=order,
-        members=keys if members_changed else None,
-        promoted=promoted if promoted and promoted.id != message.knows else None,
-        history=[] if known is None else history.reports(session, after=known),
+        carry_on=carry_on,
+        members=_members_if_other(session, state, message.fingerprint),
+        promoted=None if knows_promoted else registry.promoted(session),
+        rounds=bookmark and mirroring.news(session, state, round_, site, bookmark),
     )
 
 
@@ -57,6 +58,32 @@ def base_of(session: Session, node: Node, digest: str) -> str | None:
     return session.scalar(bases) if digest in node.steps else None
 
 
+def _members_if_other(
+    session: Session, state: HubState, heard: str | None
+) -> dict[str, str] | None:
+    if heard and heard == state.fingerprint:
+        return None
+    keys = members.signing_keys(session)
+    state.fingerprint = signing.fingerprint(keys)
+    return None if heard == state.fingerprint else keys
+
+
+def _wanted_work(
+    session: Session, round_: Round, site: Site, status: WorkStatus | None
+) -> Assignment | None:
+    stage = STAGE_DURING.get(round_.state)
+    work = session.get(Assignment, (round_.number, site.id, stage)) if stage else None
+    if work and _goes_on(round_, work, status) and not masked_rounds.has_dropout(session, round_):
+        return work
+    return None
+
+
+def _is_about(status: WorkStatus | None, round_: Round, work: Assignment) -> bool:
+    """If so, the site has the order, which stays the same throughout an attempt."""
+    wanted = work.round_number, work.stage, round_.attempt
+    return status is not None and (status.round_number, status.stage, status.attempt) == wanted
+
+
 def _goes_on(round_: Round, work: Assignment, status: WorkStatus | None) -> bool:
     """Note how the site is doing; False once it has given up."""
     has_left = deadlines.has_left(round_, work)
@@ -67,8 +94,7 @@ def _goes_on(round_: Round, work: Assignment, status: WorkStatus | None) -> bool
         work.active_at = now()
     elif not work.is_awaited:
         return False
-    wanted = work.round_number, work.stage, round_.attempt
-    if status is None or (status.round_number, status.stage, status.attempt) != wanted:
+    if status is None or not _is_about(status, round_, work):
         work.state, work.progress, work.error = WorkState.WAITING, 0, None
         return True
     # Past the deadline, only progress shows that the worker has not hung.

@@ -3,12 +3,13 @@
 `ml.federated.masking` explains the protocol.
 """
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.core.database import now
 from app.core.settings import Settings
 from app.hub import assigning, deadlines, members, runs
-from app.hub.tables import Round
+from app.hub.tables import OUT, Assignment, Round
 from app.protocol.recipe import Strategy
 from app.protocol.states import RoundState, Stage, WorkState
 from app.protocol.updates import MaskedUpdate, Release
@@ -36,8 +37,11 @@ def begin(round_: Round) -> None:
     return None
 
 
-def has_dropout(round_: Round) -> bool:
-    return round_.state == RoundState.MASKING and any(w.is_out for w in round_.work(Stage.MASK))
+def has_dropout(session: Session, round_: Round) -> bool:
+    if round_.state != RoundState.MASKING:
+        return False
+    asked = select(Assignment.site_id).filter_by(round_number=round_.number, stage=Stage.MASK)
+    return session.scalar(asked.where(Assignment.state.in_(OUT)).limit(1)) is not None
 
 
 def gather_uploads(session: Session, settings: Settings, round_: Round) -> None:
@@ -47,7 +51,7 @@ def gather_uploads(session: Session, settings: Settings, round_: Round) -> None:
         for work, upload in zip(round_.delivered(Stage.TRAIN), uploads_of(round_), strict=True):
             work.result = {**(work.result or {}), "delta": upload.content}
         return _ask_the_group(round_, RoundState.UNMASKING, Stage.RELEASE)
-    if not has_dropout(round_):
+    if not has_dropout(session, round_):
         enough = len(uploads) >= max(FEWEST_SITES, round_.run.recipe.quorum)
         if not deadlines.is_over(round_, settings, enough, may_reach_it=True):
             return None

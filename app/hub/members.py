@@ -52,7 +52,8 @@ def by_name(session: Session, name: str) -> Site | None:
 
 
 def signing_keys(session: Session) -> dict[str, str]:
-    return {site.name: site.signing_key for site in sites(session) if site.signing_key}
+    keys = session.execute(select(Site.name, Site.signing_key).filter_by(revoked_at=None))
+    return {name: key for name, key in keys if key}
 
 
 def has_members(session: Session) -> bool:
@@ -118,25 +119,26 @@ def admit(session: Session, secret: str) -> Admission:
 
 
 def rename(session: Session, site_id: int, name: str) -> Site:
-    take_lock(session)
+    state = HubState.locked(session)
     site = found(session.get(Site, site_id), "site")
     _check_name_free(session, name, renamed=site)
     audit.record(session, Topic.MEMBERSHIP, "renamed", site.name, {"name": name})
     history.rename(session, site, name)
     _withdraw_all(session, site.name)
-    site.name = name
+    site.name, state.fingerprint = name, None
+    state.renamings += 1
     return site
 
 
 def revoke(session: Session, site_id: int, action: str = "revoked") -> None:
     """What the site has delivered to the open round is dropped, unless it is summed already."""
-    take_lock(session)
+    state = HubState.locked(session)
     site = found(session.get(Site, site_id), "site")
     if site.own:
         raise Conflict("own_site", "The hub cannot revoke its own hospital.")
     if site.revoked_at:
         return
-    site.revoked_at = now()
+    site.revoked_at, state.fingerprint = now(), None
     _withdraw_all(session, site.name)
     audit.record(session, Topic.MEMBERSHIP, action, site.name)
     if round_ := runs.open_round(session):

@@ -1,13 +1,16 @@
 import secrets
 from datetime import datetime
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.core.database import Json, SingleRow, Table, now
 from app.protocol.recipe import Recipe
 from app.protocol.reports import Results
 from app.protocol.states import STAGE_DURING, RoundState, RunEnding, Stage, WorkState
+
+AWAITED = (WorkState.WAITING, WorkState.WORKING)
+OUT = tuple(state for state in WorkState if state not in (*AWAITED, WorkState.DONE))
 
 
 class Site(Table):
@@ -69,7 +72,7 @@ class Round(Table):
     joinable_until: Mapped[datetime | None]
     deadline: Mapped[datetime | None]
     """Of the sites' training, and then of their validation."""
-    ended_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None] = mapped_column(index=True)
 
     masked: Mapped[bool] = mapped_column(default=False)
     attempt: Mapped[int] = mapped_column(default=1)
@@ -130,6 +133,7 @@ class Assignment(Table):
     """One site's work in one stage of a round."""
 
     __tablename__ = "assignments"
+    __table_args__ = (Index("ix_assignments_states", "round_number", "state"),)
 
     round_number: Mapped[int] = mapped_column(ForeignKey("rounds.number"), primary_key=True)
     site_id: Mapped[int] = mapped_column(ForeignKey("sites.id"), primary_key=True)
@@ -146,11 +150,11 @@ class Assignment(Table):
 
     @property
     def is_awaited(self) -> bool:
-        return self.state in (WorkState.WAITING, WorkState.WORKING)
+        return self.state in AWAITED
 
     @property
     def is_out(self) -> bool:
-        return not self.is_awaited and self.state != WorkState.DONE
+        return self.state in OUT
 
 
 def new_timeline() -> str:
@@ -162,3 +166,7 @@ class HubState(SingleRow):
 
     timeline: Mapped[str] = mapped_column(default=new_timeline)
     """Names this history of rounds. A restored hub takes a new one, as it will reuse numbers."""
+    renamings: Mapped[int] = mapped_column(default=0)
+    """How often a member has been renamed, which changes the reports of past rounds."""
+    fingerprint: Mapped[str | None]
+    """Of the members' names and keys, to spare check-ins from listing them. None once changed."""

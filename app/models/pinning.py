@@ -42,5 +42,5 @@ def unpin(session: Session) -> None:
 
 
 def predecessor(session: Session, node: Node) -> str | None:
-    earlier = (registry.get(session, each) for each in registry.served_before(session))
-    return next((version.id for version in earlier if version.weights in node.weights), None)
+    held = set(registry.held(session, node.weights))
+    return next((each for each in registry.served_before(session) if each in held), None)

@@ -23,6 +23,7 @@ _PROMOTED = _MANIFESTS.join(ServingState, ServingState.promoted_version_id == St
 def add(session: Session, version: ModelVersion) -> StoredVersion:
     if (stored := session.get(StoredVersion, version.id)) is None:
         stored = StoredVersion(id=version.id, manifest=version.model_dump(mode="json"))
+        stored.weights, stored.parent_id = version.weights, version.parent
         session.add(stored)
         session.flush()
     return stored
@@ -98,6 +99,13 @@ def served_before(session: Session) -> list[str]:
 
 def newest_first(session: Session) -> list[StoredVersion]:
     return list(session.scalars(select(StoredVersion).order_by(StoredVersion.added_at.desc())))
+
+
+def held(session: Session, weights: BlobStore) -> list[str]:
+    """The versions whose weights are here, newest first."""
+    here = {file.name for file in weights.files()}
+    rows = select(StoredVersion.id, StoredVersion.weights).order_by(StoredVersion.added_at.desc())
+    return [version_id for version_id, digest in session.execute(rows) if digest in here]
 
 
 def _one(session: Session, manifests: Select[str]) -> ModelVersion | None:

@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.core.database import Json, SingleRow, Table, now
@@ -11,9 +11,16 @@ class StoredVersion(Table):
     """The row stays for good, so that every prediction keeps its version. Weights may be pruned."""
 
     __tablename__ = "model_versions"
+    # Whatever goes through all versions reads this index, and not their large manifests.
+    __table_args__ = (
+        Index("ix_model_versions_outline", "added_at", "id", "weights", "parent_id", "replaced_id"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     manifest: Mapped[Json]
+    weights: Mapped[str]
+    parent_id: Mapped[str | None]
+    """Both as in the manifest."""
     added_at: Mapped[datetime] = mapped_column(default=now)
     passed_gate: Mapped[bool] = mapped_column(default=False)
     local_validation_json: Mapped[Json | None] = mapped_column("trial_json")

@@ -30,6 +30,7 @@ _TABLES = (
     "predictions",
     "labellings",
     "departures",
+    "counted_days",
     "instances",
     "reports",
     "pulls",

@@ -1,18 +1,25 @@
 """Each version's story: where it came from, how it did at each hospital, and why it is served."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 
 from pydantic import BaseModel, Field
-from sqlalchemy.orm import Session
+from sqlalchemy import select
+from sqlalchemy.orm import Session, defer
 
+from app.core.database import Json
 from app.core.node import Node
-from app.models import registry
 from app.models.tables import ServingState, StoredVersion
 from app.models.version import LocalValidation
-from app.operations import training
+from app.operations import round_history
 from app.protocol.reports import RoundReport, SiteResult
 from ml.evaluation.metrics import Metrics
+
+_AT_ONCE = 500
+_STORED = select(
+    StoredVersion, StoredVersion.manifest["origin"].as_string(), StoredVersion.manifest["metrics"]
+).options(defer(StoredVersion.manifest))
 
 
 class Standing(StrEnum):
@@ -39,23 +46,69 @@ class Story(BaseModel):
     has_weights: bool = Field(description="Whether this node can serve or export it.")
 
 
+class Lineage:
+    """Every version that this node has heard of. Only the stories that are asked for are read.
+
+    A member knows the versions that were held back only from their rounds.
+    """
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session, self._node = session, node
+        self._present = round_history.present(session)
+        self._histories = [*round_history.archived(session).values(), self._present]
+        self._numbers = {each.version: each.key for each in self._present.outlines}
+        self._rounds = {
+            each.version: (history, each)
+            for history in self._histories
+            for each in history.outlines
+            if each.version
+        }
+        stored = select(StoredVersion.id, StoredVersion.added_at, StoredVersion.parent_id)
+        self._made_at, self._parents = dict[str, datetime](), dict[str, str | None]()
+        for key, added_at, parent in session.execute(
+            stored.order_by(StoredVersion.added_at.desc())
+        ):
+            self._made_at[key], self._parents[key] = added_at, parent
+        for key, (_, outline) in self._rounds.items():
+            self._made_at[key] = outline.ended_at or outline.opened_at
+            self._parents.setdefault(key, outline.base_version)
+
+    def newest_first(self) -> list[str]:
+        return sorted(self._made_at, key=self._made_at.__getitem__, reverse=True)
+
+    def line_of(self, version_id: str) -> list[str]:
+        """The version and then its ancestors. Empty if it is unknown."""
+        line, parents = [], dict(self._parents)
+        step: str | None = version_id
+        while step in parents:
+            line.append(step)
+            step = parents.pop(step)
+        return line
+
+    def stories(self, ids: Sequence[str]) -> list[Story]:
+        parts = (ids[first : first + _AT_ONCE] for first in range(0, len(ids), _AT_ONCE))
+        return [story for some in parts for story in self._some_stories(some)]
+
+    def _some_stories(self, ids: Sequence[str]) -> list[Story]:
+        rounds, told = [self._rounds[key] for key in ids if key in self._rounds], {}
+        reports = {
+            report.version: report
+            for history in self._histories
+            for report in history.reports([each for held, each in rounds if held is history])
+        }
+        state = ServingState.of(self._session)
+        for row, origin, metrics in self._session.execute(_STORED.where(StoredVersion.id.in_(ids))):
+            told[row.id] = _of_stored(self._node, state, row, origin, metrics, reports.get(row.id))
+        told |= {k: _of_round(k, report) for k, report in reports.items() if k and k not in told}
+        for story in told.values():
+            story.round = self._numbers.get(story.id)
+        return [told[key] for key in ids if key in told]
+
+
 def stories(session: Session, node: Node) -> list[Story]:
-    """Newest first. A member knows the versions that were held back only from their rounds."""
-    state, stored = (
-        ServingState.of(session),
-        {row.id: row for row in registry.newest_first(session)},
-    )
-    current = {each.version: each for each in training.rounds(session) if each.version}
-    archived = {each.version: each for hub in training.archive(session).values() for each in hub}
-    told = [
-        _of_stored(node, state, row, current.get(row.id) or archived.get(row.id))
-        for row in stored.values()
-    ]
-    known = (archived | current).items()
-    told += [_of_round(key, report) for key, report in known if key and key not in stored]
-    for story in told:
-        story.round = current[story.id].number if story.id in current else None
-    return sorted(told, key=lambda story: story.made_at, reverse=True)
+    """All of them, newest first."""
+    lineage = Lineage(session, node)
+    return lineage.stories(lineage.newest_first())
 
 
 def _of_round(version_id: str, report: RoundReport) -> Story:
@@ -75,21 +128,25 @@ def _of_round(version_id: str, report: RoundReport) -> Story:
 
 
 def _of_stored(
-    node: Node, state: ServingState, row: StoredVersion, report: RoundReport | None
+    node: Node,
+    state: ServingState,
+    row: StoredVersion,
+    origin: str,
+    metrics: Json | None,
+    report: RoundReport | None,
 ) -> Story:
-    version = row.version
     return Story(
         id=row.id,
         made_at=(report and report.ended_at) or row.added_at,
-        origin=version.origin,
+        origin=origin,
         round=None,
-        parent=version.parent,
+        parent=row.parent_id,
         standing=_standing(state, row),
         verdict=report and report.outcome,
-        metrics=version.metrics,
+        metrics=metrics,
         by_site=report.by_site if report else [],
         trial=row.local_validation,
-        has_weights=version.weights in node.weights,
+        has_weights=row.weights in node.weights,
     )
 
 

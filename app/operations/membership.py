@@ -117,6 +117,7 @@ def _forget_hub(session: Session, state: Membership) -> None:
         kept = report.cut_short("This hospital left the hub meanwhile.").model_dump(mode="json")
         session.add(ArchivedRound(hub_url=state.hub_url, report=kept))
     session.execute(delete(MirroredRound))
+    state.bookmark = None
     session.execute(delete(MemberKey))
     consent, serving = Consent.of(session), ServingState.of(session)
     state.hub_error = state.untold_hub = consent.joined_run = consent.left_run = None

@@ -102,13 +102,13 @@ def _owns_home(node: Node) -> bool:
 
 
 def _needed_weights(session: Session) -> set[str | None]:
-    state, weights = ServingState.of(session), StoredVersion.manifest["weights"].as_string()
+    state, weights = ServingState.of(session), StoredVersion.weights
     earlier = registry.served_before(session)
     versions = {state.served_version_id, state.promoted_version_id}
     versions.update(earlier[:KEPT_SERVED], earlier[-1:])
     # A study's heat map is drawn by the version that scored it.
     has_scored = exists().where(Prediction.model_version == StoredVersion.id)
-    needed = set(
+    needed = set[str | None](
         session.scalars(select(weights).where(StoredVersion.id.in_(versions) | has_scored))
     )
     if round_ := runs.open_round(session):

@@ -11,7 +11,8 @@ from app.site.tables import Membership
 from app.studies import cohorts
 from app.studies.states import Verdict
 from ml.evaluation.criteria import MIN_CASES, MIN_SITE_CASES, MIN_TRAINING_IMAGES
-from ml.patients import HELD_BACK_PERCENT, Split
+from ml.patients import HELD_BACK_PERCENT
+from ml.scope.age_bands import AgeBand
 
 _JUDGED = (Verdict.NORMAL, Verdict.PNEUMONIA)
 
@@ -22,28 +23,27 @@ def is_alone(session: Session) -> bool:
 
 def shortfalls(session: Session) -> list[str]:
     """A sentence for each. In a federation, the other hospitals' images count too."""
-    data, alone, missing = cohorts.summary(session), is_alone(session), []
-    training = data[Split.TRAINING]
-    if not alone and Membership.of(session).is_hub and not any(e.patients for e in data.values()):
+    alone, images, missing = is_alone(session), cohorts.training_images(session), []
+    bands = cohorts.held_back_bands(session)
+    if not alone and Membership.of(session).is_hub and not images and not bands:
         return _of_members(session)
-    if training.patients_needed:
-        missing.append(f"Training needs {counted(training.patients_needed, 'more patient')}.")
+    if needed := cohorts.training_patients_needed(session):
+        missing.append(f"Training needs {counted(needed, 'more patient')}.")
     promoted = registry.promoted(session)
-    if alone and promoted and promoted.scope.covered and training.images < MIN_TRAINING_IMAGES:
-        more = counted(MIN_TRAINING_IMAGES - training.images, "more training image")
+    if alone and promoted and promoted.scope.covered and images < MIN_TRAINING_IMAGES:
+        more = counted(MIN_TRAINING_IMAGES - images, "more training image")
         missing.append(f"Replacing the served version needs {more}.")
-    if needed := data[Split.VALIDATION].patients_needed:
+    if needed := cohorts.held_back_patients_needed(session):
         missing.append(
             f"Validation needs {counted(needed, 'more held-back patient')} of one age band."
         )
-    return missing + _too_few_cases(session, MIN_CASES if alone else MIN_SITE_CASES, alone)
+    return missing + _too_few_cases(bands, MIN_CASES if alone else MIN_SITE_CASES, alone)
 
 
-def _too_few_cases(session: Session, needed: int, alone: bool) -> list[str]:
+def _too_few_cases(bands: dict[AgeBand, Counter[Verdict]], needed: int, alone: bool) -> list[str]:
     def short(counts: Counter[Verdict]) -> dict[Verdict, int]:
         return {each: needed - counts[each] for each in _JUDGED if counts[each] < needed}
 
-    bands = cohorts.held_back_bands(session)
     nearest = min(bands, key=lambda band: sum(short(bands[band]).values()), default=None)
     if not (lacking := short(bands[nearest] if nearest else Counter())):
         return []

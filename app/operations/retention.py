@@ -91,7 +91,7 @@ def outlook(node: Node) -> Outlook | None:
 
 def _bytes_of(session: Session, node: Node, which: ColumnElement[bool]) -> float:
     """From a sample, as digests are in random order."""
-    digests = session.scalars(select(Image.digest).where(which).order_by(Image.digest)).all()
+    digests = sorted(session.scalars(select(Image.digest).where(which)))
     sizes = []
     for digest in digests[:_SAMPLED_FILES]:
         with suppress(OSError):

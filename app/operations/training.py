@@ -11,40 +11,25 @@ from app.audit.tables import Topic
 from app.core.errors import Conflict, NotFound
 from app.core.formats import counted
 from app.core.node import Node
-from app.hub import history, members, runs
+from app.hub import members, runs
 from app.hub.tables import Site
 from app.models import registry
 from app.models.tables import ServingState, StoredVersion
 from app.models.version import ModelVersion
+from app.operations import round_history
 from app.protocol.messages import Opening
 from app.protocol.recipe import RecipeRequest, Start
 from app.protocol.reports import RoundReport
 from app.site import participation
 from app.site.client import HubClient
-from app.site.tables import ArchivedRound, Consent, Membership, MirroredRound
+from app.site.tables import Consent, Membership, MirroredRound
 from app.studies import cohorts
-from ml.patients import Split
 
 
-def rounds(session: Session) -> list[RoundReport]:
-    """The federation's rounds, oldest first."""
-    state = Membership.of(session)
-    if state.is_hub:
-        return history.reports(session)
-    mirrored = session.scalars(select(MirroredRound.report).order_by(MirroredRound.number))
-    reports = [RoundReport.model_validate(report) for report in mirrored]
-    why = "This hospital was revoked meanwhile, and does not know how the round ended."
-    return [report.cut_short(why) for report in reports] if state.is_revoked else reports
-
-
-def archive(session: Session) -> dict[str, list[RoundReport]]:
-    """The rounds that this node has known before its present federation, by their hub."""
-    own = [] if Membership.of(session).is_hub else history.reports(session)
-    by_hub = {"this node": {each.opened_at: each for each in own}} if own else {}
-    for row in session.scalars(select(ArchivedRound).order_by(ArchivedRound.id)):
-        report = RoundReport.model_validate(row.report)  # Leaving a hub twice archives it twice.
-        by_hub.setdefault(row.hub_url, {})[report.opened_at] = report
-    return {hub: list(reports.values()) for hub, reports in by_hub.items()}
+def rounds(session: Session, run_id: int | None = None) -> list[RoundReport]:
+    """The federation's rounds, or those of one run, oldest first."""
+    known = round_history.present(session)
+    return known.reports([each for each in known.outlines if run_id in (None, each.run_id)])
 
 
 def has_open_round(session: Session) -> bool:
@@ -59,25 +44,22 @@ def can_start_from(session: Session, node: Node, version_id: str) -> bool:
     """A run starts from weights that the hub has, and a member's own never leave it."""
     if Membership.of(session).is_hub:
         stored = session.get(StoredVersion, version_id)
-        return stored is not None and stored.version.weights in node.weights
+        return stored is not None and stored.weights in node.weights
     if version_id in (ServingState.of(session).promoted_version_id, registry.shipped().id):
         return True
-    return any(version_id in (each.version, each.base_version) for each in rounds(session))
-
-
-def patients_needed(session: Session) -> int:
-    return cohorts.summary(session)[Split.TRAINING].patients_needed
+    known = round_history.present(session).outlines
+    return any(version_id in (each.version, each.base_version) for each in known)
 
 
 def may_start(session: Session) -> bool:
     """A hub needs no images of its own, as long as it has members to train."""
-    return not patients_needed(session) or members.has_members(session)
+    return not cohorts.training_patients_needed(session) or members.has_members(session)
 
 
 def train(node: Node, request: RecipeRequest, by: str) -> Opening:
     """Take part in the open run, opening one if none is."""
     with node.transaction(by) as session:
-        state, needed = Membership.of(session), patients_needed(session)
+        state, needed = Membership.of(session), cohorts.training_patients_needed(session)
         if not may_start(session):
             detail = f"Training needs images of {counted(needed, 'more patient')}."
             raise Conflict("not_enough_data", f"{detail} Import some first.")
@@ -126,8 +108,7 @@ def _consent(session: Session, node: Node, opening: Opening) -> Opening:
 
 def decide(session: Session, node: Node, run_id: int, take_part: bool) -> None:
     """Start or stop training here in an open run. The next check-in tells the hub."""
-    known = rounds(session)
-    if not known or known[-1].ended_at or known[-1].run_id != run_id:
+    if not has_open_round(session) or round_history.present(session).outlines[-1].run_id != run_id:
         raise Conflict("run_ended", "This run is not open.")
     participation.decide(session, node, run_id, take_part)
 

@@ -12,7 +12,7 @@ from app.data import importing
 from app.data.outcomes import Outcome
 from app.data.sources import Source as Files
 from app.jobs import leases
-from app.jobs.tables import JobKind, JobState, Slot
+from app.jobs.tables import Job, JobKind, JobState, Slot
 from app.models import local_points, registry
 from app.models.serving import Rule
 from app.operations import folder_cases
@@ -109,6 +109,12 @@ def start_measuring(node: Node, films: Films) -> None:
             leases.cancel(session, Slot.REPORT)
         leases.want(session, Slot.REPORT, JobKind.MEASURE, 0, order.model_dump(mode="json"))
         node.job_is_new.send()
+
+
+def is_measuring(job: Job, films: Films) -> bool:
+    order = Films.model_validate(job.order)
+    is_same = (order.version, order.source) == (films.version, films.source)
+    return is_same and job.state in (JobState.QUEUED, JobState.RUNNING)
 
 
 def measure(node: Node, order: Json, progress: Progress) -> None:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from app.core.fields import Count, Digest, HexId, Input, Name, Number
 from app.models.version import ModelVersion
 from app.protocol.orders import Order
-from app.protocol.reports import RoundReport
+from app.protocol.reports import RoundProgress, RoundReport
 from app.protocol.states import Stage
 from app.protocol.updates import MAX_IMAGES
 from ml.evaluation.metrics import BINS, Tally
@@ -58,6 +58,21 @@ class WorkStatus(Input):
     error: str | None = Field(description="Why it failed or declined, or what it is waiting out.")
 
 
+class Bookmark(Input):
+    """How far a member's copy of the rounds has come. It sends back the last that it was given."""
+
+    ended_through: Count = Field(default=0, description="The last ended round that it has.")
+    renamings: Count = Field(default=0, description="After a renaming, every round is sent anew.")
+    phase: str | None = Field(default=None, max_length=80, description="Of its open round.")
+    last_site: Count = Field(default=0, description="The last whose progress it was told.")
+
+
+class RoundNews(BaseModel):
+    reports: list[RoundReport]
+    progress: RoundProgress | None = Field(default=None, description="If it has the open round.")
+    bookmark: Bookmark
+
+
 class CheckIn(Input):
     can_train: bool
     can_validate: bool
@@ -70,9 +85,7 @@ class CheckIn(Input):
     knows: HexId | None = Field(default=None, description="The promoted version, as last heard.")
     timeline: HexId | None = None
     work: WorkStatus | None = None
-    history_through: Count | None = Field(
-        default=None, description="The last ended round that the site has; null asks for none."
-    )
+    bookmark: Bookmark | None = Field(default=None, description="Null asks for no rounds.")
 
 
 class Briefing(Greeting):
@@ -81,11 +94,12 @@ class Briefing(Greeting):
     timeline: HexId = Field(description="When it changes, the history starts over.")
     phase: str | None = Field(max_length=80, description="The open round's, to await news with.")
     order: Order | None
+    carry_on: bool = Field(description="The site's `work` is still wanted, so no order is sent.")
     members: dict[Name, Digest] | None = Field(
         description="Each one's signing key. Null if the site knows them already."
     )
     promoted: ModelVersion | None = Field(description="Null if the site knows it already.")
-    history: list[RoundReport]
+    rounds: RoundNews | None
 
 
 class Origin(BaseModel):

@@ -29,6 +29,22 @@ class UpdateReport(BaseModel):
     scale: float = Field(default=1, description="Below 1 if the delta was too long, and shortened.")
 
 
+def mean_loss(updates: list[UpdateReport]) -> float | None:
+    losses = [each.loss * each.examples for each in updates if each.loss is not None]
+    return sum(losses) / sum(each.examples for each in updates) if losses else None
+
+
+class RoundProgress(BaseModel):
+    """What can change within a phase of the open round, with the work of only a few sites."""
+
+    number: Number
+    masked: bool
+    joinable_until: datetime | None
+    deadline: datetime | None
+    sites: list[SiteWork]
+    updates: list[UpdateReport] = Field(description="Of those sites, while they train.")
+
+
 class SiteResult(BaseModel):
     site: str
     age_band: AgeBand | None = Field(
@@ -83,6 +99,14 @@ class RoundReport(Results):
     outcome: str | None
     run_ending: RunEnding | None = Field(description="Set on a run's last round.")
 
+    def with_progress(self, told: RoundProgress) -> "RoundReport":
+        sites = list({(w.site, w.stage): w for w in (*self.sites, *told.sites)}.values())
+        sent = {update.site: update for update in (*self.updates, *told.updates)}
+        trained = (w.site for w in sites if (w.stage, w.state) == (Stage.TRAIN, WorkState.DONE))
+        updates = [sent[site] for site in trained if site in sent]
+        merged = {"sites": sites, "updates": updates, "training_loss": mean_loss(updates)}
+        return self.model_copy(update=dict(told) | merged)
+
     def cut_short(self, why: str) -> "RoundReport":
         """As a hospital must see it that is no longer a member."""
         if self.ended_at:
@@ -101,17 +125,3 @@ class RunReport(BaseModel):
     started_by: str
     ending: RunEnding | None = Field(description="Null while the run is open.")
     rounds: list[int]
-
-
-def runs_of(rounds: list[RoundReport]) -> list[RunReport]:
-    last_rounds = {report.run_id: report for report in rounds}
-    return [
-        RunReport(
-            id=run_id,
-            recipe=last.recipe,
-            started_by=last.started_by,
-            ending=last.run_ending,
-            rounds=[report.number for report in rounds if report.run_id == run_id],
-        )
-        for run_id, last in last_rounds.items()
-    ]

@@ -20,6 +20,7 @@ from app.jobs import leases
 from app.jobs.heartbeat import has_worker
 from app.jobs.queue import celery_app, send
 from app.models import serving
+from app.monitoring import days
 from app.operations import pruning
 from app.operations.delivering import Couriers
 from app.pacs import scoring
@@ -85,6 +86,7 @@ def reconciling(node: Node) -> Iterator[None]:
     def prune() -> float:
         pruning.prune(node)
         backfill.find_age_bands(node)
+        days.catch_up(node)
         truncate_wal(node.engine)  # In case a deletion could not.
         return PRUNING_SECONDS
 

@@ -1,6 +1,6 @@
 """The site's regular call to its hub, and acting on the answer."""
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
@@ -12,13 +12,13 @@ from app.jobs import leases
 from app.jobs.tables import JobState, Slot
 from app.models import registry
 from app.models.tables import ServingState
-from app.protocol.messages import Briefing, CheckIn, WorkStatus
+from app.protocol.messages import Bookmark, Briefing, CheckIn, RoundNews, WorkStatus
+from app.protocol.reports import RoundReport
 from app.protocol.states import Stage
 from app.site import keyring, objections
 from app.site.client import HubClient
 from app.site.tables import Consent, Membership, MirroredRound
 from app.studies import cohorts
-from ml.patients import Split
 
 REVOKED = (
     "The hub has revoked this hospital, so training here has stopped. "
@@ -31,9 +31,9 @@ def check_in(node: Node) -> str | None:
     """Returns the open round's phase, if a round is open."""
     with node.transaction() as session:
         before = Membership.of(session)
-        message = _message(session, before)
+        told = message(session, before)
     try:
-        briefing = HubClient.of(node).check_in(message)
+        briefing = HubClient.of(node).check_in(told)
     except Problem as failure:
         with node.transaction() as session:
             _note_failure(session, before, failure)
@@ -48,7 +48,10 @@ def check_in(node: Node) -> str | None:
             _mirror(session, node, state, briefing)
         if briefing.members is not None:
             keyring.take_listing(session, briefing.members)
-        objections.take(session, node, briefing.order)
+        if briefing.carry_on:
+            objections.reconsider(session, node)
+        else:
+            objections.take(session, node, briefing.order)
     return briefing.phase
 
 
@@ -64,11 +67,9 @@ def _note_failure(session: Session, before: Membership, failure: Problem) -> Non
     state.hub_error = REVOKED if state.is_revoked else displayable(str(failure), 500)
 
 
-def _message(session: Session, state: Membership) -> CheckIn:
-    data, consent = cohorts.summary(session), Consent.of(session)
-    training = data[Split.TRAINING]
-    images = 0 if training.patients_needed else training.images
-    last_ended = session.scalar(select(func.max(MirroredRound.number)).where(MirroredRound.ended))
+def message(session: Session, state: Membership) -> CheckIn:
+    consent = Consent.of(session)
+    images = 0 if cohorts.training_patients_needed(session) else cohorts.training_images(session)
     work = None
     if job := leases.current(session, Slot.SITE):
         work = WorkStatus(
@@ -81,7 +82,7 @@ def _message(session: Session, state: Membership) -> CheckIn:
         )
     return CheckIn(
         can_train=bool(images),
-        can_validate=not data[Split.VALIDATION].patients_needed,
+        can_validate=not cohorts.held_back_patients_needed(session),
         # Rounded, or else the hub would see each film being labelled.
         most_images=0 if consent.require_dp or not images else 1 << (images - 1).bit_length(),
         signing_key=keyring.own_key(session),
@@ -92,7 +93,7 @@ def _message(session: Session, state: Membership) -> CheckIn:
         knows=ServingState.of(session).promoted_version_id,
         timeline=state.timeline,
         work=work,
-        history_through=None if state.is_hub else last_ended or 0,
+        bookmark=None if state.is_hub else state.bookmark or Bookmark(),
     )
 
 
@@ -101,9 +102,18 @@ def _mirror(session: Session, node: Node, state: Membership, briefing: Briefing)
         session.execute(delete(MirroredRound))
         state.timeline, consent = briefing.timeline, Consent.of(session)
         consent.joined_run = consent.left_run = None
-    for report in briefing.history:
-        copy, ended = report.model_dump(mode="json"), report.ended_at is not None
-        session.merge(MirroredRound(number=report.number, ended=ended, report=copy))
+    if briefing.rounds:
+        _copy_rounds(session, briefing.rounds)
+        state.bookmark = briefing.rounds.bookmark.model_dump(mode="json")
     if briefing.promoted:
         registry.promote(session, briefing.promoted)
         node.version_is_promoted.send()
+
+
+def _copy_rounds(session: Session, news: RoundNews) -> None:
+    for report in news.reports:
+        copy, ended = report.model_dump(mode="json"), report.ended_at is not None
+        session.merge(MirroredRound(number=report.number, ended=ended, report=copy))
+    if news.progress and (row := session.get(MirroredRound, news.progress.number)):
+        report = RoundReport.model_validate(row.report).with_progress(news.progress)
+        row.report = report.model_dump(mode="json")

@@ -83,7 +83,8 @@ class HubClient:
         self._send("DELETE", "/membership", timeout=_PROMPTLY)
 
     def check_in(self, message: CheckIn) -> Briefing:
-        noted = message.model_dump(mode="json", exclude={"work": {"progress"}})
+        ever_changing = {"work": {"progress"}, "bookmark": {"last_site"}}
+        noted = message.model_dump(mode="json", exclude=ever_changing)
         answer = self._send(
             "POST", "/check-in", noted, json=message.model_dump(mode="json"), timeout=_PROMPTLY
         )

@@ -75,6 +75,8 @@ class Membership(SingleRow):
     hub_error: Mapped[str | None]
     timeline: Mapped[str | None]
     """The hub's timeline when its rounds were last copied here."""
+    bookmark: Mapped[Json | None]
+    """The `Bookmark` of that copy."""
     site_name: Mapped[str]
     site_credential: Mapped[str]
     """Kept readable, because the node has to present it."""

@@ -8,7 +8,7 @@ from app.core import database
 from app.core.errors import found
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.studies import cohorts, orphan_files, records
+from app.studies import cohorts, counted_days, orphan_files, records
 from app.studies.tables import Image, Study, whole
 
 
@@ -47,6 +47,7 @@ def remove(session: Session, node: Node, study: Study, why: str | None = None) -
     images = list(study.images)
     for image in images:
         cohorts.withdraw(session, image)
+    counted_days.forget(session, study)
     session.delete(study)
     cohorts.forget_deleted(session, [image.id for image in images])
     audit.record(session, Topic.STUDY, "deleted study", study.id, {"why": why} if why else None)

@@ -48,12 +48,29 @@ HELD_BACK = Image.split.in_([Split.CALIBRATION, Split.VALIDATION])
 
 
 def summary(session: Session) -> DataSummary:
-    """The two held-back splits are used together, so they need the same number of patients."""
-    held_back = min(patients_needed(session, band) for band in held_back_bands(session) or [None])
-    return {split: _counts(session, split, held_back) for split in Split}
+    """It goes through every labelled image, unlike the counts of patients needed."""
+    training, held_back = training_patients_needed(session), held_back_patients_needed(session)
+    return {
+        split: _counts(session, split, training if split == Split.TRAINING else held_back)
+        for split in Split
+    }
 
 
-def _counts(session: Session, split: Split, held_back_needed: int) -> SplitCounts:
+def training_patients_needed(session: Session) -> int:
+    people = select(func.coalesce(Image.patient, Image.id)).filter_by(split=Split.TRAINING)
+    return MIN_PATIENTS - len(session.scalars(people.distinct().limit(MIN_PATIENTS)).all())
+
+
+def held_back_patients_needed(session: Session) -> int:
+    """The two held-back splits are used together, and one age band's cohort is enough."""
+    return min(patients_needed(session, band) for band in AgeBand)
+
+
+def training_images(session: Session) -> int:
+    return session.scalars(select(func.count()).where(Image.split == Split.TRAINING)).one()
+
+
+def _counts(session: Session, split: Split, needed: int) -> SplitCounts:
     images, pneumonia, other, used, named, patients = session.execute(
         select(
             func.count(),
@@ -72,9 +89,7 @@ def _counts(session: Session, split: Split, held_back_needed: int) -> SplitCount
         patients=patients,
         without_patient=images - named,
         in_use=used,
-        patients_needed=max(MIN_PATIENTS - patients, 0)
-        if split == Split.TRAINING
-        else held_back_needed,
+        patients_needed=needed,
     )
 
 
@@ -90,10 +105,8 @@ def held_back_bands(session: Session) -> dict[AgeBand, Counter[Verdict]]:
     return {band: counts[band] for band in AgeBand if band in counts}
 
 
-def patients_needed(session: Session, band: AgeBand | None) -> int:
+def patients_needed(session: Session, band: AgeBand) -> int:
     """Before the band's cohort can be used."""
-    if band is None:
-        return MIN_PATIENTS
     arrived, staying, resting = _pending_changes(session, band)
     return 0 if len(staying) - len(resting) >= MIN_PATIENTS else max(MIN_PATIENTS - arrived, 0)
 
@@ -212,21 +225,27 @@ def held_back_examples(node: Node) -> dict[AgeBand, list[Example]]:
 def _pending_changes(
     session: Session, band: AgeBand
 ) -> tuple[int, list[str | None], list[str | None]]:
-    """The number of new patients, those in use, and those to set aside if the new are too few."""
-    staying, resting = _patients(session, band, Use.IN_USE), []
+    """The number of new patients, those in use, and those to set aside if the new are too few.
+
+    The first two stop at a number that is enough for any decision.
+    """
+    enough = 2 * MIN_PATIENTS
+    staying, resting = _patients(session, band, Use.IN_USE, enough), []
     if departed := set(session.scalars(select(Departure.person).filter_by(age_band=band))):
         others = [patient for patient in staying if _person(patient) not in departed]
         resting = others[: max(MIN_PATIENTS - len(departed), 0)]
-    return len(_patients(session, band, Use.WAITING)), staying, resting
+    return len(_patients(session, band, Use.WAITING, enough)), staying, resting
 
 
 def _person(patient: str | None) -> str:
     return digest_of(str(patient).encode())
 
 
-def _patients(session: Session, band: AgeBand, use: Use) -> list[str | None]:
+def _patients(
+    session: Session, band: AgeBand, use: Use, most: int | None = None
+) -> list[str | None]:
     patients = select(Image.patient).distinct().where(HELD_BACK).filter_by(age_band=band, use=use)
-    return list(session.scalars(patients.order_by(Image.patient)))
+    return list(session.scalars(patients.order_by(Image.patient).limit(most)))
 
 
 def _set_use(session: Session, which: ColumnElement[bool], use: Use) -> None:

@@ -1,35 +1,100 @@
-"""Studies as CSV."""
+"""Studies as CSV. It reads plain rows, since loading whole studies takes several times as long."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row, bindparam, func, null, select
+from sqlalchemy.orm import aliased
 
 from app.core import csv_export
-from app.studies.tables import Study
+from app.core.node import Node
+from app.studies.image_rows import ImageRow
+from app.studies.tables import UNREAD_PRIORITY, Image, Labelling, Prediction, Study, score_of
+from app.studies.worklist import Worklist
 
-_OF_STUDY = ("id", "file_name", "patient_id", "patient_name", "taken_on", "result")
-_OF_PREDICTION = ("probability", "threshold", "reason", "model_version", "made_at", "requested_by")
-_OF_LABEL = ("label", "labelled_by", "labelled_at")
-_OF_USE = ("split", "exclusion")
-_OF_EXAMINATION = ("accession_number", "study_instance_uid", "issuer")
-_OF_IMAGE = ("view", "machine")
-_OF_GROUP = ("score", "age_band", "local_point_id")
-_COLUMNS = _OF_STUDY, _OF_PREDICTION, _OF_LABEL, _OF_USE, _OF_EXAMINATION, _OF_IMAGE, _OF_GROUP
+_STUDIES_AT_ONCE = 1000
+
+_SHOWN = (
+    *(Study.id, Study.file_name, Study.patient_id, Study.patient_name, Study.taken_on),
+    *(Study.result, Prediction.probability, Prediction.threshold, Prediction.reason),
+    *(Prediction.model_version, Prediction.made_at, Prediction.requested_by),
+    *(Labelling.label, Labelling.labelled_by, Labelling.labelled_at, Image.split),
+    null().label("exclusion"),
+    *(Study.accession_number, Study.study_instance_uid, Study.issuer, Image.view, Image.machine),
+    null().label("score"),
+    *(Prediction.age_band, Prediction.local_point_id),
+)
+_HEADINGS = [column.key for column in _SHOWN]
+_EXCLUSION, _SCORE = _HEADINGS.index("exclusion"), _HEADINGS.index("score")
+_OF_PREDICTION = [
+    at for at, column in enumerate(_SHOWN) if getattr(column, "class_", None) is Prediction
+]
+_FOR_THE_RULES = (
+    *(Study.patient, Study.from_test_folder, Study.validation_only, Study.two_patients),
+    *(Study.disputed, Image.rendition, Image.confirmed_frontal_by, Image.frontal_chest),
+    *(Image.verdict, Image.file_damaged, Image.last_round, Prediction.hidden),
+    Prediction.label.label("answer"),
+)
+
+_predictions, _labels = aliased(Prediction), aliased(Labelling)
+_LATEST_PREDICTION = select(func.max(_predictions.id)).where(_predictions.image_id == Image.id)
+_LATEST_LABEL = select(func.max(_labels.id)).where(_labels.study_id == Study.id)
+_IMAGES = (
+    select(*_SHOWN, *_FOR_THE_RULES)
+    .select_from(Study)
+    .join(Image)
+    .outerjoin(Prediction, Prediction.id == _LATEST_PREDICTION.correlate(Image).scalar_subquery())
+    .outerjoin(Labelling, Labelling.id == _LATEST_LABEL.correlate(Study).scalar_subquery())
+    .where(Study.id.in_(bindparam("ids", expanding=True)))
+    .order_by(Image.added_at)
+)
+_NAMES = [str(column.key) for column in _IMAGES.selected_columns]
+
+_Row = Row[*tuple[Any, ...]]
 
 
-def as_csv(studies: Iterable[Study]) -> Iterator[str]:
-    return csv_export.as_csv(chain(*_COLUMNS), map(_row, studies))
+def as_csv(node: Node, worklist: Worklist) -> Iterator[str]:
+    return csv_export.as_csv(_HEADINGS, _lines(node, worklist))
 
 
-def _row(study: Study) -> list[object]:
-    image = study.key_image
-    sources = (
-        study,
-        image.prediction,
-        next(iter(study.labels), None),
-        image,
-        study,
-        image,
-        image.prediction,
-    )
-    parts = zip(sources, _COLUMNS, strict=True)
-    return [part and getattr(part, name) for part, names in parts for name in names]
+def _lines(node: Node, worklist: Worklist) -> Iterator[list[object]]:
+    """The list as it is now, read a part at a time with no transaction left open."""
+    with node.transaction() as session:
+        ids = worklist.ids(session)
+    for first in range(0, len(ids), _STUDIES_AT_ONCE):
+        some, images = ids[first : first + _STUDIES_AT_ONCE], defaultdict[str, list[_Row]](list)
+        with node.engine.connect() as connection:
+            for row in connection.execute(_IMAGES, {"ids": some}).all():
+                images[row.id].append(row)
+        rows = [_key_image(images[each]) for each in some if each in images]
+        probabilities = np.array([row.probability for row in rows], float)
+        scores = score_of(probabilities, np.array([row.threshold for row in rows], float))
+        yield from map(_line, rows, scores.tolist())
+
+
+def _key_image(images: list[_Row]) -> _Row:
+    """As `Study.key_image` chooses."""
+    if len(images) > 1:
+        images = [row for row in images if ImageRow(_NAMES, row).may_be_frontal] or images
+    return max(images, key=_priority) if len(images) > 1 else images[0]
+
+
+def _priority(row: _Row) -> float:
+    if row.made_at is None:
+        return UNREAD_PRIORITY
+    answer = {"label": row.answer, "probability": row.probability, "threshold": row.threshold}
+    return Prediction(**answer, hidden=row.hidden, made_at=row.made_at).priority
+
+
+def _line(row: _Row, score: float) -> list[object]:
+    line = list(row[: len(_SHOWN)])
+    if row.split is None:
+        line[_EXCLUSION] = ImageRow(_NAMES, row).exclusion
+    if row.hidden:
+        for at in _OF_PREDICTION:
+            line[at] = None
+    elif row.probability is not None:
+        line[_SCORE] = score
+    return line

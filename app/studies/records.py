@@ -3,7 +3,7 @@
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session, joinedload
 
-from app.studies import cohorts, identity, search
+from app.studies import cohorts, counted_days, identity, search
 from app.studies.identity import Identity
 from app.studies.tables import Image, Study
 from ml.patients import patient_key
@@ -24,6 +24,7 @@ def update_summary(session: Session, study: Study) -> None:
     unseen = any(image.may_be_frontal and image.verdict is None for image in study.images)
     study.reopened = study.verdict is not None and unseen
     search.index(study)
+    counted_days.forget(session, study)
     for image in study.images:
         cohorts.place(session, image)
 

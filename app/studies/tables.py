@@ -1,11 +1,13 @@
 import uuid
 from datetime import date, datetime
 
-from sqlalchemy import ForeignKey, Index
+import numpy as np
+from numpy.typing import ArrayLike
+from sqlalchemy import ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, immediateload, mapped_column, relationship, selectinload
 from sqlalchemy.orm.interfaces import ORMOption
 
-from app.core.database import Table, now
+from app.core.database import Json, Table, now
 from app.models.serving import Known
 from app.studies.states import Exclusion, ImportTerms, Result, Use, Verdict
 from ml.evaluation.metrics import logit, sigmoid
@@ -23,12 +25,25 @@ def new_id() -> str:
     return uuid.uuid4().hex
 
 
+def score_of(probability: ArrayLike, threshold: ArrayLike) -> np.ndarray:
+    return np.asarray(logit(probability) - logit(threshold))
+
+
+def _index_of_few(table: str, column: str, flag: str) -> Index:
+    """Of the rows that have a rare flag. Each database must see its own spelling of that."""
+    name = f"ix_{table}_{flag}"
+    return Index(name, column, sqlite_where=text(f"{flag} = 1"), postgresql_where=text(flag))
+
+
 class Study(Table):
     """One examination: one or more images, with one result and one verdict."""
 
     __tablename__ = "studies"
     __table_args__ = (
         Index("ix_studies_worklist", "priority", "id", "result", "verdict", "reopened", "read_at"),
+        _index_of_few("studies", "id", "two_patients"),
+        _index_of_few("studies", "id", "disputed"),
+        _index_of_few("studies", "id", "readers_disagree"),
     )
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -114,7 +129,17 @@ class Image(Table):
     """One stored file. Training and validation take images, each with its study's verdict."""
 
     __tablename__ = "images"
-    __table_args__ = (Index("ix_images_cohorts", "split", "use", "patient", "verdict", "age_band"),)
+    __table_args__ = (
+        Index("ix_images_cohorts", "split", "use", "patient", "verdict", "age_band"),
+        Index("ix_images_added_at", "added_at"),
+        _index_of_few("images", "study_id", "file_damaged"),
+        Index(
+            "ix_images_bands",
+            *("age_band", "use", "patient", "split", "verdict"),
+            sqlite_where=text("age_band IS NOT NULL"),
+            postgresql_where=text("age_band IS NOT NULL"),
+        ),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
     study_id: Mapped[str] = mapped_column(ForeignKey("studies.id"), index=True)
@@ -247,7 +272,7 @@ class Prediction(Table):
     blind_verdict: Mapped[Verdict | None]
     """What the reader said while it was hidden."""
     requested_by: Mapped[str]
-    made_at: Mapped[datetime] = mapped_column(default=now)
+    made_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
     @property
     def result(self) -> Result:
@@ -258,7 +283,7 @@ class Prediction(Table):
         """Log-odds above the threshold. Unlike the probability, it compares across groups."""
         if self.probability is None:
             return None
-        return float(logit(self.probability) - logit(self.threshold))
+        return float(score_of(self.probability, self.threshold))
 
     @property
     def is_borderline(self) -> bool:
@@ -300,6 +325,18 @@ class Departure(Table):
     age_band: Mapped[AgeBand]
     verdict: Mapped[Verdict | None]
     """None once the image is deleted."""
+
+
+class CountedDay(Table):
+    """Monitoring's counts of one past day's predictions. `counted_days.forget` keeps them true."""
+
+    __tablename__ = "counted_days"
+
+    day: Mapped[date] = mapped_column(primary_key=True)
+    claim: Mapped[str]
+    """Random, so that only the latest to begin counting the day stores a result."""
+    counts: Mapped[Json | None]
+    """None while it is being counted."""
 
 
 class Erasure(Table):

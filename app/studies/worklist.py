@@ -1,21 +1,23 @@
 """Finding studies, in the order in which a radiologist should read them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Select, func, select, tuple_, union_all
 from sqlalchemy.orm import Session
 
-from app.core.node import Node
 from app.studies import search
 from app.studies.states import Result, Verdict
 from app.studies.tables import UNREAD_PRIORITY, Image, Study, whole
 
-_PLACE = tuple_(Study.priority, Study.id)
-_WITH_DAMAGED_FILE = select(Image.study_id).where(Image.file_damaged)
-_CHUNK = 500
+# As lists of ids, or SQLite follows the worklist's index and fetches every study to look at it.
+_DISAGREED = select(Study.id).where(Study.readers_disagree).correlate(None)
+_FLAGGED = union_all(
+    select(Study.id).where(Study.two_patients).correlate(None),
+    select(Study.id).where(Study.disputed).correlate(None),
+    select(Image.study_id).where(Image.file_damaged),
+)
 
 
 class Review(StrEnum):
@@ -37,8 +39,8 @@ _REVIEWS: dict[Review, list[ColumnElement[bool]]] = {
             & Study.verdict.in_([Verdict.NORMAL, Verdict.OTHER_FINDING])
         )
     ],
-    Review.DISAGREED: [Study.readers_disagree.expression],
-    Review.FLAGGED: [Study.two_patients | Study.disputed | Study.id.in_(_WITH_DAMAGED_FILE)],
+    Review.DISAGREED: [Study.id.in_(_DISAGREED)],
+    Review.FLAGGED: [Study.id.in_(_FLAGGED)],
     Review.ALL: [],
 }
 _FAULTS = (Review.DISAGREED, Review.FLAGGED)
@@ -64,21 +66,20 @@ class Worklist:
     ) -> tuple[str | None, str | None]:
         """Around the `priority` that a study had. It may have moved since, or left the list."""
         ids = self._ordered(select(Study.id)).where(Study.id != study.id).limit(1)
-        here = priority, study.id
-        before = ids.where(here < _PLACE).order_by(None).order_by(Study.priority, Study.id)
-        return session.scalar(before), session.scalar(ids.where(here > _PLACE))
+        here, place = (priority, study.id), tuple_(self._priority, Study.id)
+        before = ids.where(here < place).order_by(None).order_by(self._priority, Study.id)
+        return session.scalar(before), session.scalar(ids.where(here > place))
 
-    def everything(self, node: Node) -> Iterator[Study]:
-        """The list as it is now, loaded a part at a time with no transaction left open."""
-        with node.transaction() as session:
-            ids = list(session.scalars(self._ordered(select(Study.id))))
-        for first in range(0, len(ids), _CHUNK):
-            with node.transaction() as session:
-                studies = _loaded(session, ids[first : first + _CHUNK])
-            yield from studies
+    def ids(self, session: Session) -> list[str]:
+        return list(session.connection().scalars(self._ordered(select(Study.id))).all())
+
+    @property
+    def _priority(self) -> ColumnElement[float]:
+        """Adding 0 keeps a search off the worklist's index: reading the table through is faster."""
+        return Study.priority + 0 if self.search.strip() else Study.priority.expression
 
     def _ordered(self, ids: Select[str]) -> Select[str]:
-        return ids.where(*self._conditions()).order_by(Study.priority.desc(), Study.id.desc())
+        return ids.where(*self._conditions()).order_by(self._priority.desc(), Study.id.desc())
 
     def _conditions(self) -> list[ColumnElement[bool]]:
         conditions = [*_REVIEWS[self.review], search.matching(self.search)]
@@ -88,7 +89,7 @@ class Worklist:
             conditions.append(Study.result == self.result)
         # Imported films would swamp the list, so they show only when they are looked for.
         looked_for = self.result or self.search.strip() or self.review in _FAULTS
-        return [*conditions, Study.priority >= (UNREAD_PRIORITY if looked_for else 0)]
+        return [*conditions, self._priority >= (UNREAD_PRIORITY if looked_for else 0)]
 
 
 def _loaded(session: Session, ids: list[str]) -> list[Study]:

@@ -5,15 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from sqlalchemy import select
-from sqlalchemy.orm import joinedload, selectinload
+from sqlalchemy import ColumnElement, func, select, true
+from sqlalchemy.orm import aliased
 
 from app.core.node import Node
 from app.models.measuring import Measurement
 from app.models.serving import Known
 from app.models.version import ModelVersion
 from app.studies import measurements
-from app.studies.tables import Image, Study
+from app.studies.image_rows import ImageRow
+from app.studies.tables import Image, Labelling, Study
 from app.validation.training_history import TrainingHistory
 from ml.labels import Finding
 from ml.progress import Progress, ignore_progress
@@ -25,6 +26,35 @@ class Source(StrEnum):
     """Studies whose latest label is a reader's."""
     VALIDATION_SET = "validation_set"
     """Those that were added for validation only."""
+
+
+_sibling = aliased(Image)
+_SIBLINGS = select(_sibling.age_years).where(_sibling.study_id == Study.id, _sibling.id != Image.id)
+_SIBLINGS_AGE = (
+    _SIBLINGS.where(_sibling.age_years.is_not(None)).order_by(_sibling.added_at).limit(1)
+)
+_LABELLED = (
+    select(
+        *(Image.study_id, Image.digest, Image.pixel_digest, Image.file_name, Image.verdict),
+        *(Image.modality, Image.view, Image.machine, Image.body_part, Image.rendition),
+        *(Image.frontal_chest, Image.confirmed_frontal_by, Study.patient),
+        func.coalesce(Image.age_years, _SIBLINGS_AGE.scalar_subquery(), Study.stated_age).label(
+            "age_years"
+        ),
+        _SIBLINGS.exists().label("has_others"),
+        (Study.two_patients | Study.disputed).label("is_flagged"),
+    )
+    .join(Study)
+    .where(Image.verdict.in_(list(Finding)))
+    .order_by(Image.added_at)
+)
+_NAMES = [str(column.key) for column in _LABELLED.selected_columns]
+_LABELS = select(Labelling.imported).where(Labelling.study_id == Study.id)
+_IS_FROM: dict[Source, ColumnElement[bool]] = {
+    Source.ALL: true(),
+    Source.READERS: ~_LABELS.order_by(Labelling.id.desc()).limit(1).scalar_subquery(),
+    Source.VALIDATION_SET: Study.validation_only.expression,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,25 +96,25 @@ class StoredFilms:
         cls, node: Node, versions: Iterable[ModelVersion], source: Source = Source.ALL
     ) -> "StoredFilms":
         """Those that none of the versions has trained on."""
-        of_study = selectinload(Study.images), selectinload(Study.labels)
-        labelled = select(Image).where(Image.verdict.in_(list(Finding))).order_by(Image.added_at)
         films, left_out = [], Counter[str]()
         with node.transaction() as session:
             histories = [TrainingHistory(session, version) for version in versions]
-            for image in session.scalars(
-                labelled.options(joinedload(Image.study).options(*of_study))
+            rows = session.connection().execute(_LABELLED.where(_IS_FROM[source])).all()
+        for row in rows:
+            if (
+                row.has_others
+                and not row.frontal_chest
+                and not ImageRow(_NAMES, row).may_be_frontal
             ):
-                study = image.study
-                if not _is_from(study, source) or (study.images[1:] and not image.may_be_frontal):
-                    continue
-                if study.two_patients or study.disputed:
-                    left_out["flagged"] += 1
-                elif any(each.includes(image.pixel_digest, study.patient) for each in histories):
-                    left_out["trained_on"] += 1
-                else:
-                    who, finding = study.patient or study.id, Finding(str(image.verdict))
-                    film = LabelledFilm(image.file_name, who, finding, image.known, study.id)
-                    films.append((image.digest, film))
+                continue
+            if row.is_flagged:
+                left_out["flagged"] += 1
+            elif any(each.includes(row.pixel_digest, row.patient) for each in histories):
+                left_out["trained_on"] += 1
+            else:
+                who, known = row.patient or row.study_id, ImageRow(_NAMES, row).known
+                film = LabelledFilm(row.file_name, who, Finding(row.verdict), known, row.study_id)
+                films.append((row.digest, film))
         return cls(films, left_out)
 
     def unmeasured(self, node: Node, version: ModelVersion) -> int:
@@ -100,9 +130,3 @@ class StoredFilms:
             Case(film, each) for (_, film), each in zip(self.films, found, strict=True) if each
         ]
         return Sample(cases, self.left_out + Counter(unreadable=len(found) - len(cases)))
-
-
-def _is_from(study: Study, source: Source) -> bool:
-    if source == Source.READERS:
-        return not study.labels[0].imported
-    return source == Source.ALL or study.validation_only

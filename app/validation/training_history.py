@@ -19,7 +19,7 @@ class TrainingHistory:
 
     def __init__(self, session: Session, version: ModelVersion) -> None:
         trained = select(Image.pixel_digest, Image.patient).where(Image.last_round.is_not(None))
-        rows = [] if version.is_shipped else session.execute(trained).all()
+        rows = [] if version.is_shipped else session.connection().execute(trained).all()
         self._patients = {patient for _, patient in rows if patient}
         self._films = {digest[:FINGERPRINT_LENGTH] for digest, _ in rows}
         first = _first_ancestor(session, version)
@@ -34,11 +34,7 @@ class TrainingHistory:
 
 def _first_ancestor(session: Session, version: ModelVersion) -> ModelVersion | None:
     """None if the node does not hold the whole line."""
-    parents: dict[str, str | None] = dict(
-        session.execute(
-            select(StoredVersion.id, StoredVersion.manifest["parent"].as_string())
-        ).all()
-    )
+    parents = dict(session.execute(select(StoredVersion.id, StoredVersion.parent_id)).all())
     step: str = version.id
     while parent := parents.get(step):
         step = parent

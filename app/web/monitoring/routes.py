@@ -2,30 +2,37 @@ from datetime import date
 
 from fastapi import Request, Response
 
-from app.monitoring import figures
+from app.monitoring import overview
 from app.monitoring.figures import Monitoring
 from app.web.charts import Axis, Chart, line_chart
-from app.web.dependencies import Db
+from app.web.dependencies import Db, ThisNode
 from app.web.guards import admins
+from app.web.paging import PageNumber, page_of
 from app.web.rendering import render
 from app.web.routers import api_router, page_router
 
 api = api_router(admins, tags=["Monitoring"])
 pages = page_router(admins)
 
-SHOWN_PERIODS = 52
+CHARTED_PERIODS = 52
 
 
 @api.get("/api/monitoring")
-def monitor(session: Db) -> Monitoring:
+def monitor(node: ThisNode) -> Monitoring:
     """Agreement with radiologists, scores and refusals, over time and by version."""
-    return figures.measure(session)
+    return overview.measure(node)
 
 
 @pages.get("/monitoring")
-def monitoring_page(request: Request, session: Db) -> Response:
-    measured = figures.measure(session)
-    periods = dict(list(measured.by_period.items())[-SHOWN_PERIODS:])
+def monitoring_page(
+    request: Request,
+    session: Db,
+    node: ThisNode,
+    version_page: PageNumber = 1,
+    period_page: PageNumber = 1,
+) -> Response:
+    measured = overview.measure(node)
+    periods = dict(list(measured.by_period.items())[-CHARTED_PERIODS:])
     title = "Day" if measured.period_days == 1 else "Week"
     axis = Axis(title, lambda day: f"{date.fromordinal(day):%d %b}".lstrip("0"), most_ticks=7)
 
@@ -53,8 +60,8 @@ def monitoring_page(request: Request, session: Db) -> Response:
         session,
         "monitoring.html",
         period=title,
-        periods=periods,
-        versions=measured.by_version,
+        periods=page_of(list(measured.by_period.items())[::-1], period_page),
+        versions=page_of(list(measured.by_version.items())[::-1], version_page),
         machines=measured.by_machine,
         machine_chart=line_chart("Called pneumonia", by_machine, percent=True, axis=axis),
         charts=list(filter(None, charts)),

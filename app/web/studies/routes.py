@@ -42,7 +42,7 @@ def list_studies(
 def export_studies(session: Db, node: ThisNode, worklist: TheWorklist) -> Response:
     """The whole worklist, with each study's latest prediction and label."""
     audit.record(session, Topic.VIEW, "exported", "worklist")
-    return csv_file("studies.csv", export.as_csv(worklist.everything(node)))
+    return csv_file("studies.csv", export.as_csv(node, worklist))
 
 
 @viewing.get("/{study_id}")

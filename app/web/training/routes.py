@@ -2,10 +2,10 @@ from pydantic import BaseModel, Field
 
 from app.core.errors import found
 from app.core.fields import Input, Number
-from app.operations import membership, training
+from app.operations import membership, round_history, training
 from app.protocol.messages import Opening
 from app.protocol.recipe import RecipeRequest
-from app.protocol.reports import RoundReport, RunReport, runs_of
+from app.protocol.reports import RoundReport, RunReport
 from app.site import participation
 from app.site.participation import Participation
 from app.site.tables import Consent, Membership
@@ -32,7 +32,7 @@ def start_training(request: RecipeRequest, node: ThisNode, caller: TheCaller) ->
 
 @running.get("/runs")
 def list_runs(session: Db) -> list[RunReport]:
-    return runs_of(training.rounds(session))
+    return round_history.present(session).runs()
 
 
 @running.post("/runs/{run_id}/cancel", status_code=204)
@@ -61,13 +61,14 @@ def list_rounds(session: Db) -> list[RoundReport]:
 @running.get("/archived-rounds")
 def list_archived_rounds(session: Db) -> dict[str, list[RoundReport]]:
     """From before this node's present federation, by their hub."""
-    return training.archive(session)
+    return {hub: known.reports() for hub, known in round_history.archived(session).items()}
 
 
 @running.get("/rounds/{number}")
 def get_round(number: Number, session: Db) -> RoundReport:
-    matching = (report for report in training.rounds(session) if report.number == number)
-    return found(next(matching, None), "round")
+    known = round_history.present(session)
+    matching = known.reports([each for each in known.outlines if each.key == number])
+    return found(next(iter(matching), None), "round")
 
 
 @running.get("/participation")

@@ -11,6 +11,7 @@ from app.jobs import leases
 from app.jobs.heartbeat import has_worker
 from app.jobs.tables import Slot
 from app.models import registry
+from app.models.tables import ServingState
 from app.operations import validating
 from app.validation.cases import Source
 from app.validation.report import Report
@@ -46,13 +47,15 @@ class Choices(BaseModel):
 def validation_page(
     choices: Annotated[Choices, Query()], request: Request, session: Db, node: ThisNode
 ) -> Response:
-    held = [
-        row.version for row in registry.newest_first(session) if row.version.weights in node.weights
-    ]
-    default = registry.served(session) or next(iter(held), None)
-    asked = choices.as_request(choices.version or default.id) if default else None
+    held = registry.held(session, node.weights)
+    default = ServingState.of(session).served_version_id or next(iter(held), None)
+    asked = choices.as_request(choices.version or default) if default else None
     report = waiting = None
-    if asked:
+    job = leases.current(session, Slot.REPORT)
+    if asked and job and validating.is_measuring(job, asked):
+        # The page refreshes itself meanwhile, and counting the films each time would be slow.
+        waiting = "The films must be scored by this version first."
+    elif asked:
         audit.record_view(session, "viewed", "validation report")
         try:
             report = validating.of_stored(node, asked)
@@ -66,7 +69,7 @@ def validation_page(
         asked=asked,
         versions=held,
         waiting=waiting,
-        job=leases.current(session, Slot.REPORT),
+        job=job,
         has_worker=has_worker(node),
         applied=routes.list_points(session, node, asked.version) if asked else [],
         import_rules=import_rules() | {"validationOnly": True},

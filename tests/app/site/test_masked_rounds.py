@@ -9,7 +9,7 @@ import torch
 
 from app.core.database import now
 from app.core.errors import Conflict
-from app.hub.tables import Assignment, Site
+from app.hub.tables import Assignment, HubState, Site
 from app.jobs.running import Declined
 from app.protocol import signing
 from app.protocol.orders import MaskOrder
@@ -201,6 +201,7 @@ def test_a_changed_key_is_refused_until_the_admin_confirms_the_fingerprint(hub, 
 
     hub.admin.post("/api/runs/1/cancel")
     hub.rewrite(Site, Site.name == "B", signing_key="1" * 64)
+    hub.rewrite(HubState, fingerprint=None)
     hub.start(**QUICK)
     a.work()
     assert "key of B has changed" in hub.step()["sites"][0]["error"]

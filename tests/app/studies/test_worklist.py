@@ -9,6 +9,7 @@ from sqlalchemy import update
 from app.core.database import now
 from app.models import registry
 from app.studies.tables import Prediction
+from app.studies.worklist import Worklist
 from tests.support import films
 from tests.support.classifiers import answer_with
 from tests.support.nodes import import_folder, label, predict
@@ -86,6 +87,26 @@ def test_the_export_is_whole_and_holds_no_formula(admin, read):
     last = [rows[-1][name] for name in ("patient_id", "label", "labelled_by")]
     assert last == ["'+3", "normal", "admin program"]
     assert float(rows[-1]["probability"]) == pytest.approx(0.96)
+
+
+def test_the_export_takes_each_studys_key_image(node, admin):
+    def send(uid, seed, probability, view):
+        answer_with(node, probability)
+        tags = {"StudyInstanceUID": uid, "ViewPosition": view, "PatientAge": "003Y"}
+        predict(admin, films.dicom(films.pixels(seed=seed), PatientID="p1", **tags))
+
+    for seed, (probability, view) in enumerate([(0.5, "LL"), (0.01, "PA")]):
+        send("2.25.1", seed, probability, view)
+    for seed, probability in enumerate([0.01, 0.99, 0.98], 2):
+        send("2.25.2", seed, probability, "AP")
+    send("2.25.3", 5, 0.5, "LL")
+    rows = list(csv.DictReader(io.StringIO(admin.get("/api/studies.csv").text)))
+
+    with node.transaction() as session:
+        images = [study.key_image for study in Worklist().page(session, 10)]
+        expected = [(i.view, i.exclusion, str(i.prediction.score or "")) for i in images]
+    assert [(row["view"], row["exclusion"], row["score"]) for row in rows] == expected
+    assert [row["view"] for row in rows] == ["AP", "LL", "PA"]
 
 
 def test_monitoring_counts_each_study_once_for_each_version(node, admin, read, tmp_path):
