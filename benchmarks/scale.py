@@ -1,78 +1,62 @@
-"""One round with many simulated sites, which all send full-size updates over HTTP at once.
+"""One round with many simulated sites, which check in every second and send full-size updates.
 
-python -m benchmarks.scale [--sites 3 25 50 100]
+python -m benchmarks.scale [--sites 10 30 100] [--masked]
 
-Each site's update is a different file. The sites do no work, and download nothing.
+The sites first hold back their updates for some seconds, as if at work. The hub's CPU time in
+those, less what it uses when idle, is shared among the check-ins. So each one's share includes its
+wait for news. That pause is not part of the round's time.
 """
 
 import argparse
+import functools
 import tempfile
+import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import httpx
 import numpy as np
 import torch
+from sqlalchemy import select
 
-from app.models import registry
-from app.protocol.invitation import InvitationText
-from app.protocol.messages import PROTOCOL, PROTOCOL_HEADER
+from app.hub.tables import Round
+from app.protocol.orders import MaskOrder, Order
+from app.protocol.states import RoundState, Stage
+from app.protocol.updates import grid_of
 from benchmarks.rig import servers
 from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
-from ml.evaluation.metrics import Tally
+from benchmarks.rig.simulated_site import POLL_SECONDS, MakeUpdate, SimulatedSite
 from ml.federated.deltas import UPDATE_LEVELS, Delta
+from ml.federated.masking import Group, Member
 from ml.network import weights
 
-PRESENCE = {
-    "can_train": True,
-    "can_validate": True,
-    "most_images": 1024,
-    "signing_key": "0" * 64,
-    "automatic": True,
-}
+IDLE_SECONDS, STEADY_SECONDS = 2, 5
+MASKING_AT_ONCE = 4
+"""More would only fill this machine's memory."""
 
 
-class Site:
-    """It checks in as a node does, history and all, but only when it has nothing to send."""
+def readable_updates(count: int) -> list[MakeUpdate]:
+    """Each is a different file."""
+    noise = {name: torch.randn(each.shape) / 1000 for name, each in weights.layout().items()}
+    delta = Delta.rounded(noise, UPDATE_LEVELS)
 
-    def __init__(self, hub: Served, number: int, update: bytes) -> None:
-        self._update = update
-        new = {"name": f"Site {number}", "url": str(hub.admin.base_url)}
-        text = hub.admin.post("/api/invitations", json=new).json()["invitation"]
-        self._http = httpx.Client(
-            base_url=f"{new['url']}/hub",
-            headers={PROTOCOL_HEADER: PROTOCOL},
-            timeout=600,
-            verify=False,
-        )
-        member = self._call("POST", "/members", json={"secret": InvitationText.decode(text).secret})
-        self._http.headers["Authorization"] = f"Bearer {member['credential']}"
-        self._known = {"knows": hub.admin.get("/api/models/served").json()["id"]}
-        self.check_in()
+    def maker(factor: float) -> MakeUpdate:
+        content = replace(delta, scales={k: v * factor for k, v in delta.scales.items()}).pack()
+        return lambda _order, _member: content
 
-    def check_in(self) -> Any:
-        return self._call("POST", "/check-in", json=PRESENCE | self._known | {"history_through": 0})
+    return [maker(1 + number / 1000) for number in range(count)]
 
-    def train(self) -> None:
-        claim = {"base": self.check_in()["order"]["weights"], "examples": 1000, "loss": 0.3}
-        self._call("PUT", "/rounds/1/update", params=claim, content=self._update)
 
-    def validate(self) -> None:
-        sick = np.arange(100) % 2
-        counts = asdict(Tally.of(np.random.default_rng(0).normal(8 * sick - 4, 2), sick))
-        centre = registry.shipped().scope.covered[0].centre
-        scores = {
-            "weights": self.check_in()["order"]["candidate"]["weights"],
-            "cohorts": {"young_child": {"candidate": counts, "baseline": counts, "centre": centre}},
-        }
-        self._call("PUT", "/rounds/1/scores", json=scores)
-
-    def _call(self, method: str, path: str, **parts: Any) -> Any:
-        return self._http.request(method, path, **parts).raise_for_status().json()
+def masked_zeros(order: Order, member: Member) -> bytes:
+    """The pairwise masks are left out, since they would cancel. The hub cannot tell."""
+    assert isinstance(order, MaskOrder)
+    grid = grid_of(order.training.recipe, order.offers)
+    alone = Group([member.exchange_key], order.group.context)
+    zeros = np.zeros(grid.length, np.min_scalar_type(2**grid.bits - 1))
+    return grid.pack(member.masked(alone, zeros))
 
 
 def peak_megabytes(hub: Served) -> float:
@@ -85,49 +69,73 @@ def peak_megabytes(hub: Served) -> float:
     return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1000
 
 
-def one_round(updates: list[bytes], home: Path) -> tuple[float, float]:
-    with servers.serving(home) as hub, ThreadPoolExecutor(len(updates)) as pool:
-        sites = [Site(hub, number, update) for number, update in enumerate(updates)]
+def watch(hub: Served, sites: list[SimulatedSite], seconds: float) -> np.ndarray:
+    """The API's CPU seconds, the check-ins, and their answers' bytes, each for one second."""
 
-        def reach(state: str, with_sites: int) -> None:
-            def is_there() -> bool:
-                report = hub.admin.get("/api/rounds/1").json()
-                return bool(report["state"] == state and len(report["sites"]) == with_sites)
+    def totals() -> np.ndarray:
+        counts = sum(site.check_ins for site in sites), sum(site.bytes_received for site in sites)
+        return np.array([sum(hub.process.cpu_times()[:2]), *counts])
 
-            wait_for(is_there)
+    before = totals()
+    time.sleep(seconds)
+    return np.asarray((totals() - before) / seconds)
 
-        began = time.perf_counter()
-        hub.admin.post(
-            "/api/runs",
-            json={
-                "masked": False,
-            },
-        ).raise_for_status()
-        reach("training", len(sites))
-        list(pool.map(Site.train, sites))
-        reach("validating", 2 * len(sites))
-        list(pool.map(Site.validate, sites))
-        reach("closed", 2 * len(sites))
-        return time.perf_counter() - began, peak_megabytes(hub)
+
+def one_round(hub: Served, updates: list[MakeUpdate], masked: bool) -> str:
+    idle, stop = watch(hub, [], IDLE_SECONDS)[0], threading.Event()
+    with (
+        ThreadPoolExecutor(MASKING_AT_ONCE if masked else len(updates)) as worker,
+        ThreadPoolExecutor(len(updates)) as loops,
+    ):
+        sites = [SimulatedSite(hub, n, update, worker) for n, update in enumerate(updates)]
+        for site in sites:
+            site.held_at = Stage.MASK if masked else Stage.TRAIN
+        running = [loops.submit(site.keep_checking_in, stop) for site in sites]
+
+        def until(is_so: Callable[[], bool]) -> None:
+            wait_for(lambda: any(each.done() for each in running) or is_so())
+
+        try:
+            began = time.perf_counter()
+            hub.admin.post("/api/runs", json={"masked": masked}).raise_for_status()
+            until(lambda: all(site.stage == site.held_at for site in sites))
+            paused = time.perf_counter()
+            time.sleep(2 * POLL_SECONDS)  # Until each has the report of this phase.
+            cpu, check_ins, received = watch(hub, sites, STEADY_SECONDS)
+            for site in sites:
+                site.held_at = None
+            began += time.perf_counter() - paused
+            until(functools.partial(has_ended, hub))
+            seconds = time.perf_counter() - began
+        finally:
+            stop.set()
+        for each in running:
+            each.result()
+    report = hub.admin.get("/api/rounds/1").json()
+    if (report["state"], len(report["updates"])) != (RoundState.CLOSED, len(sites)):
+        raise SystemExit(f"The round had {len(report['updates'])} updates. {report['outcome']}")
+    return (
+        f"{len(sites)} sites: {check_ins:.0f} check-ins a second, each {received / check_ins:,.0f} "
+        f"bytes and {1000 * (cpu - idle) / check_ins:.1f} ms of the hub's CPU; "
+        f"the round {seconds:.1f} s; peak {peak_megabytes(hub):,.0f} MB"
+    )
+
+
+def has_ended(hub: Served) -> bool:
+    with hub.node.transaction() as session:
+        return session.scalar(select(Round.ended_at)) is not None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sites", type=int, nargs="+", default=[3, 25, 50, 100])
-    counts = parser.parse_args().sites
-    noise = {name: torch.randn(each.shape) / 1000 for name, each in weights.layout().items()}
-    delta = Delta.rounded(noise, UPDATE_LEVELS)
-    updates = [
-        replace(delta, scales={k: v * (1 + n / 1000) for k, v in delta.scales.items()}).pack()
-        for n in range(max(counts))
-    ]
-    first = None
-    for count in counts:
-        with tempfile.TemporaryDirectory() as home:
-            seconds, peak = one_round(updates[:count], Path(home))
-        first = first or peak
-        each = f"{seconds:.1f} s, {1000 * seconds / count:.0f} ms a site"
-        print(f"{count} sites: {each}; peak {peak:.0f} MB, ratio {peak / first:.2f}", flush=True)
+    parser.add_argument("--sites", type=int, nargs="+", default=[10, 30, 100])
+    parser.add_argument("--masked", action="store_true")
+    options = parser.parse_args()
+    most = max(options.sites)
+    updates: list[MakeUpdate] = [masked_zeros] * most if options.masked else readable_updates(most)
+    for count in options.sites:
+        with tempfile.TemporaryDirectory() as home, servers.serving(Path(home)) as hub:
+            print(one_round(hub, updates[:count], options.masked), flush=True)
 
 
 if __name__ == "__main__":
