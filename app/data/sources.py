@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
@@ -28,7 +28,7 @@ class Source:
         if len(self.files) > zips.MAX_FILES:
             raise TooLarge(zips.TOO_MANY_FILES)
 
-    @property
+    @cached_property  # Progress asks for the size after every file.
     def paths(self) -> list[PurePath]:
         return [path for path in self.files if not folders.is_litter(path)]
 
