@@ -117,7 +117,8 @@ def one_round(hub: Served, updates: list[MakeUpdate], masked: bool) -> str:
     return (
         f"{len(sites)} sites: {check_ins:.0f} check-ins a second, each {received / check_ins:,.0f} "
         f"bytes and {1000 * (cpu - idle) / check_ins:.1f} ms of the hub's CPU; "
-        f"the round {seconds:.1f} s; peak {peak_megabytes(hub):,.0f} MB"
+        f"the round {seconds:.1f} s; peak {peak_megabytes(hub):,.0f} MB; "
+        f"{sum(site.outages for site in sites)} answers of 503"
     )
 
 

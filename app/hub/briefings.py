@@ -34,14 +34,17 @@ def check_in(session: Session, site: Site, message: CheckIn) -> Briefing:
         order = None if carry_on else ordering.order_for(session, round_, work)
     bookmark = message.bookmark and (message.bookmark if same_timeline else Bookmark())
     knows_promoted = message.knows == ServingState.of(session).promoted_version_id
+    promoted = None if knows_promoted else registry.promoted(session)
+    keys = _members_if_other(session, state, message.fingerprint)
+    session.commit()  # Reports can be long, and need no lock: one that is overtaken is sent again.
     return Briefing(
         name=site.name,
         timeline=state.timeline,
         phase=round_ and round_.phase,
         order=order,
         carry_on=carry_on,
-        members=_members_if_other(session, state, message.fingerprint),
-        promoted=None if knows_promoted else registry.promoted(session),
+        members=keys,
+        promoted=promoted,
         rounds=bookmark and mirroring.news(session, state, round_, site, bookmark),
     )
 

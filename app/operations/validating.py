@@ -114,7 +114,7 @@ def start_measuring(node: Node, films: Films) -> None:
 def is_measuring(job: Job, films: Films) -> bool:
     order = Films.model_validate(job.order)
     is_same = (order.version, order.source) == (films.version, films.source)
-    return is_same and job.state in (JobState.QUEUED, JobState.RUNNING)
+    return is_same and job.state == JobState.RUNNING
 
 
 def measure(node: Node, order: Json, progress: Progress) -> None:

@@ -37,7 +37,7 @@ class SimulatedSite:
     def __init__(self, hub: Served, number: int, make_update: MakeUpdate, worker: Executor) -> None:
         self._make_update, self._worker = make_update, worker
         self._key, self._member = signing.new_private_key(), Member(secrets.token_bytes(32))
-        self.check_ins = self.bytes_received = 0
+        self.check_ins = self.bytes_received = self.outages = 0
         self.stage: Stage | None = None
         self.held_at: Stage | None = None
         """It reports progress in this stage, and delivers nothing."""
@@ -84,7 +84,7 @@ class SimulatedSite:
             self._message["knows"] = told["promoted"]["id"]
         if not told["carry_on"]:
             self._order = told["order"] and ORDERS.validate_python(told["order"])
-            self._job, self.stage = None, self._order and self._order.stage
+            self._job, self.stage = None, self._order.stage if self._order else None
         if self._job and self._job.done():
             self._job.result()  # Raises what the hub refused.
         if self._order and not self._job and self.stage != self.held_at:
@@ -132,4 +132,7 @@ class SimulatedSite:
         return unsigned.model_dump() | {"signature": signature}
 
     def _call(self, method: str, path: str, **parts: Any) -> httpx.Response:
-        return self._http.request(method, path, **parts).raise_for_status()
+        while (answer := self._http.request(method, path, **parts)).status_code == 503:
+            self.outages += 1
+            time.sleep(POLL_SECONDS)
+        return answer.raise_for_status()

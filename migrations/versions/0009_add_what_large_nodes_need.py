@@ -24,8 +24,13 @@ def upgrade() -> None:
         ("studies", "id", "readers_disagree"),
         ("images", "study_id", "file_damaged"),
     ):
-        where = {"sqlite_where": sa.text(f"{flag} = 1"), "postgresql_where": sa.text(flag)}
-        op.create_index(f"ix_{table}_{flag}", table, [column], **where)
+        op.create_index(
+            f"ix_{table}_{flag}",
+            table,
+            [column],
+            sqlite_where=sa.text(f"{flag} = 1"),
+            postgresql_where=sa.text(flag),
+        )
     has_band = sa.text("age_band IS NOT NULL")
     op.create_index(
         "ix_images_bands",

@@ -48,6 +48,11 @@ def _updates_in_memory(_node: Node) -> threading.BoundedSemaphore:
     return threading.BoundedSemaphore(2)
 
 
+def _check_in_turn(_node: Node) -> threading.Lock:
+    """SQLite's waiters poll for the node's lock, so among a crowd of them one can wait for ever."""
+    return threading.Lock()
+
+
 @entering.post("/members", status_code=201)
 def redeem_invitation(redemption: Redemption, session: Db) -> Admission:
     """Trade an invitation's secret for the site's credential."""
@@ -66,9 +71,10 @@ def resign(site: TheSite, session: Db) -> None:
 
 
 @messaging.post("/check-in")
-def check_in(message: CheckIn, site: TheSite, session: Db) -> Briefing:
+def check_in(message: CheckIn, site: TheSite, session: Db, node: ThisNode) -> Briefing:
     """Say how the site is doing, and hear what to do next."""
-    return briefings.check_in(session, site, message)
+    with node.service(_check_in_turn):
+        return briefings.check_in(session, site, message)
 
 
 @messaging.get("/news", status_code=204)
