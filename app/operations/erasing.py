@@ -31,6 +31,7 @@ _TABLES = (
     "predictions",
     "labellings",
     "departures",
+    "counted_days",
     "instances",
     "reports",
     "pulls",
