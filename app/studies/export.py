@@ -35,7 +35,7 @@ _FOR_THE_RULES = (
     *(Study.patient, Study.from_test_folder, Study.validation_only, Study.two_patients),
     *(Study.disputed, Image.rendition, Image.confirmed_frontal_by, Image.frontal_chest),
     *(Image.verdict, Image.file_damaged, Image.last_round, Prediction.hidden),
-    Prediction.label.label("answer"),
+    *(Image.unmatched, Image.is_copy, Prediction.label.label("answer")),
 )
 
 _predictions, _labels = aliased(Prediction), aliased(Labelling)
@@ -78,7 +78,8 @@ def _key_image(images: list[_Row]) -> _Row:
     """As `Study.key_image` chooses."""
     if len(images) > 1:
         images = [row for row in images if ImageRow(_NAMES, row).may_be_frontal] or images
-    return max(images, key=_priority) if len(images) > 1 else images[0]
+        return max(images, key=lambda row: (_priority(row), not row.is_copy))
+    return images[0]
 
 
 def _priority(row: _Row) -> float:

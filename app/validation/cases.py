@@ -45,7 +45,7 @@ _LABELLED = (
         (Study.two_patients | Study.disputed).label("is_flagged"),
     )
     .join(Study)
-    .where(Image.verdict.in_(list(Finding)))
+    .where(Image.verdict.in_(list(Finding)), ~Image.is_copy, ~Image.unmatched)
     .order_by(Image.added_at)
 )
 _NAMES = [str(column.key) for column in _LABELLED.selected_columns]

@@ -30,7 +30,7 @@ def newest(admin):
             tally(200, false_alarms=30, missed=2),
             "sensitivity of 0.8700 is clearly",
         ),
-        (tally(200, missed=40), None, "below the floor"),
+        (tally(200, missed=40), None, "below the minimum"),
         (tally(200, false_alarms=50), tally(200, false_alarms=80), None),
     ],
 )
