@@ -16,6 +16,7 @@ from ml import folders
 from ml.evaluation.scoring import Scorer
 from ml.imaging.decoding import decode, network_input
 from ml.network import weights
+from ml.network.tensors import as_tensors
 
 
 def main() -> None:
@@ -28,7 +29,7 @@ def main() -> None:
         version = registry.require_served(session)
 
     films = [network_input(decode(file.read_bytes()), version.input_size) for file in files]
-    reference = Scorer(weights.from_bytes(node.weights.read(version.weights)))
+    reference = Scorer(as_tensors(weights.from_bytes(node.weights.read(version.weights))))
     point = version.point_for(given.age)
     assert point, "The version does not cover that age."
     served, exact = point.calibration.probability(

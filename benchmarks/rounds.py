@@ -15,7 +15,7 @@ from benchmarks.peers.flower_deployment import flower
 from benchmarks.rig.federations import federation
 from ml.patients import MIN_PATIENTS, Split
 from ml.training import collection
-from ml.training.dataset import Example
+from ml.training.examples import Example
 
 SITES = 3
 

@@ -15,7 +15,6 @@ from typing import Any
 
 import httpx
 import numpy as np
-import torch
 
 from app.models import registry
 from app.protocol.invitation import InvitationText
@@ -25,7 +24,7 @@ from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
 from ml.evaluation.metrics import Tally
 from ml.federated.deltas import UPDATE_LEVELS, Delta
-from ml.network import weights
+from ml.network.layout import SHAPES
 
 PRESENCE = {
     "can_train": True,
@@ -115,7 +114,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sites", type=int, nargs="+", default=[3, 25, 50, 100])
     counts = parser.parse_args().sites
-    noise = {name: torch.randn(each.shape) / 1000 for name, each in weights.layout().items()}
+    draw = np.random.default_rng(0).standard_normal
+    noise = {name: draw(shape, np.float32) / 1000 for name, shape in SHAPES.items()}
     delta = Delta.rounded(noise, UPDATE_LEVELS)
     updates = [
         replace(delta, scales={k: v * (1 + n / 1000) for k, v in delta.scales.items()}).pack()

@@ -13,3 +13,8 @@ def ignore_progress(_share: float) -> None:
 def part(progress: Progress, index: int, parts: int) -> Progress:
     """For one of several equal steps, counted from zero."""
     return lambda share: progress((index + share) / parts)
+
+
+def uncounted(progress: Progress) -> Progress:
+    """For work that can be interrupted, and that the progress does not count."""
+    return lambda _share: progress(0)

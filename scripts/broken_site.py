@@ -17,12 +17,12 @@ from ml.federated import aggregation, bounds, fedavg
 from ml.federated.deltas import AGGREGATE_LEVELS, UPDATE_LEVELS, Delta
 from ml.federated.grid import Grid, length_of, stated_norm
 from ml.labels import Finding
-from ml.network import initial_weights, weights
-from ml.network.se_resnet import Weights
+from ml.network import initial_weights
+from ml.network.layout import Arrays, trained_names
+from ml.network.tensors import as_arrays, as_tensors
 from ml.scope.age_bands import AgeBand
 from ml.training import collection, local_training
 from ml.training.hardware import Hardware
-from ml.training.local_training import Update
 from ml.training.plan import TrainingPlan, round_schedule
 
 SITES, ROUNDS, SIZE = 5, 6, 96
@@ -42,6 +42,12 @@ class Trial:
     hides_it: bool = False
     """Whether it states the norm that its delta had before."""
     garbage: bool = False
+
+
+@dataclass(frozen=True)
+class Update:
+    delta: Arrays
+    examples: int
 
 
 TRIALS = {
@@ -65,13 +71,13 @@ def swapped(hospital: Hospital) -> Hospital:
     return replace(hospital, examples=examples)
 
 
-def scaled(trial: Trial, number: int, delta: Weights) -> Weights:
+def scaled(trial: Trial, number: int, delta: Arrays) -> Arrays:
     return {name: t * (trial.factor if number == SITES else 1) for name, t in delta.items()}
 
 
 def readable_mean(
-    trial: Trial, updates: dict[int, Update], carried: dict[int, Weights], work: Path
-) -> Weights | None:
+    trial: Trial, updates: dict[int, Update], carried: dict[int, Arrays], work: Path
+) -> Arrays | None:
     sent = []
     for number, update in updates.items():
         delta = Delta.rounded(update.delta, UPDATE_LEVELS)
@@ -84,13 +90,13 @@ def readable_mean(
 
 
 def masked_mean(
-    trial: Trial, updates: dict[int, Update], carried: dict[int, Weights], _work: Path
-) -> Weights | None:
+    trial: Trial, updates: dict[int, Update], carried: dict[int, Arrays], _work: Path
+) -> Arrays | None:
     """Masks cancel exactly, so the grid is all that differs."""
     sent = {number: scaled(trial, number, each.delta) for number, each in updates.items()}
     norms = [stated_norm(updates[n].delta if trial.hides_it else sent[n]) for n in sent]
     counts = [each.examples for each in updates.values()]
-    grid = Grid(weights.trained_names(PLAN.frozen_stages), counts, norms)
+    grid = Grid(trained_names(PLAN.frozen_stages), counts, norms)
     terms, errors = zip(*(grid.integers(*site) for site in enumerate(sent.values())), strict=True)
     total = sum(terms[1:], terms[0])
     if trial.garbage and SITES in sent:
@@ -110,7 +116,7 @@ def run(trial: Trial, members: list[Hospital], work: Path) -> tuple[Model | None
     trainers = [*sound, swapped(last) if trial.trains_swapped else last]
     validators = trainers if trial.validates_swapped else members
     current, served, made_in = initial_weights.from_imagenet(0), None, 0
-    carried: dict[int, Weights] = {}
+    carried: dict[int, Arrays] = {}
     set_aside: set[str] = set()
 
     def update(number: int, hospital: Hospital, position: int) -> Update:
@@ -118,7 +124,10 @@ def run(trial: Trial, members: list[Hospital], work: Path) -> tuple[Model | None
         plan = replace(PLAN, seed=fedavg.training_seed(0, position, number), schedule=schedule)
         made = local_training.train(current, hospital.site(SIZE).dataset, plan, Hardware.best())
         error = carried.get(number, {})
-        return replace(made, delta={name: t + error.get(name, 0) for name, t in made.delta.items()})
+        return Update(
+            {name: t + error.get(name, 0) for name, t in as_arrays(made.delta).items()},
+            made.examples,
+        )
 
     for position in range(1, ROUNDS + 1):
         asked = [(n, each) for n, each in enumerate(trainers, 1) if each.name not in set_aside]
@@ -133,7 +142,7 @@ def run(trial: Trial, members: list[Hospital], work: Path) -> tuple[Model | None
             step = combined(trial, updates, carried, work)
         assert step
         step = Delta.rounded(step, AGGREGATE_LEVELS).values() if trial.rounded else step
-        current = {name: tensor + step[name] for name, tensor in current.items()}
+        current = {name: current[name] + moved for name, moved in as_tensors(step).items()}
 
         candidate, verdict = hospitals.validate(current, SIZE, validators, served)
         set_aside = {site.site for site in verdict.results.by_site if site.labels_swapped}

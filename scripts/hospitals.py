@@ -24,7 +24,8 @@ from ml.scope import ood_detector
 from ml.scope.age_bands import AgeBand
 from ml.scope.populations import centre_of
 from ml.training import collection
-from ml.training.dataset import Dataset, Example
+from ml.training.dataset import Dataset
+from ml.training.examples import Example
 
 BATCH_SIZE = 16
 
@@ -95,7 +96,7 @@ def validate(
     aggregate: Weights, size: int, hospitals: list[Hospital], served: Model | None
 ) -> tuple[Model, gate.GateDecision]:
     """In fp16, so that what is validated is what would ship."""
-    content = weights.to_bytes({name: tensor.half() for name, tensor in aggregate.items()})
+    content = weights.to_bytes({name: each.half().numpy() for name, each in aggregate.items()})
     classifier = _compiled(content, size)
     scores = {hospital.name: hospital.scores(classifier, size, served) for hospital in hospitals}
     images = sum(len(hospital.site(size).dataset) for hospital in hospitals)

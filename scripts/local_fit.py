@@ -30,7 +30,7 @@ from film_changes import CHANGES, OTHER_MACHINES, SIDE, Change
 from ml.imaging.decoding import decode, network_input
 from ml.imaging.film import Film
 from ml.scope.age_bands import AgeBand
-from ml.training.dataset import Example
+from ml.training.examples import Example
 from stress_model import is_held_back, print_row
 
 PATIENTS = 100

@@ -15,8 +15,10 @@ from app.protocol.recipe import ALL_STAGES
 from hospitals import Hospital
 from ml.evaluation.metrics import Tally
 from ml.federated.grid import Grid, stated_norm
-from ml.network import initial_weights, weights
+from ml.network import initial_weights
+from ml.network.layout import trained_names
 from ml.network.se_resnet import Weights
+from ml.network.tensors import as_arrays, as_tensors
 from ml.privacy import accounting, dp_sgd
 from ml.privacy.dp_sgd import Patients
 from ml.scope.age_bands import AgeBand
@@ -30,12 +32,13 @@ SITES, SIZE, BUDGETS, DRAWS = 3, 224, (1, 2, 4, 8), 10
 def one_round(start: Weights, sites: list[tuple[Patients, float]], epsilon: float) -> Weights:
     mechanism = accounting.calibrated(epsilon, rounds=1)
     updates = [dp_sgd.update_of(patients, unit, mechanism) for patients, unit in sites]
-    counts, norms = [u.examples for u in updates], [stated_norm(u.delta) for u in updates]
-    grid = Grid(weights.trained_names(ALL_STAGES), counts, norms)
-    first, *others = (grid.integers(at, each.delta)[0] for at, each in enumerate(updates))
+    deltas = [as_arrays(each.delta) for each in updates]
+    counts, norms = [each.examples for each in updates], [stated_norm(each) for each in deltas]
+    grid = Grid(trained_names(ALL_STAGES), counts, norms)
+    first, *others = (grid.integers(at, delta)[0] for at, delta in enumerate(deltas))
     step = grid.mean(sum(others, first))
     assert step
-    return {name: tensor + step[name] for name, tensor in start.items()}
+    return {name: start[name] + moved for name, moved in as_tensors(step).items()}
 
 
 def tally(trained: Weights, films: Patients, unit: float) -> Tally:

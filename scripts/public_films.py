@@ -8,7 +8,7 @@ from PIL import Image
 
 from ml.labels import Finding
 from ml.training import collection
-from ml.training.dataset import Box, Example
+from ml.training.examples import Box, Example
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ from hospitals import Hospital, Model
 from ml.evaluation.metrics import Metrics
 from ml.imaging.decoding import decode, network_input
 from ml.network import weights
+from ml.network.tensors import as_tensors
 from ml.progress import ignore_progress
 from ml.scope.age_bands import AgeBand
 from public_films import RsnaFilm
@@ -60,7 +61,7 @@ def main() -> None:
         Hospital("Kermany", public_films.kermany(given.kermany), cache),
         Hospital("RSNA", [film.example for film in rsna], cache, ages),
     ]
-    trained = weights.from_bytes((given.work / "weights.safetensors").read_bytes())
+    trained = as_tensors(weights.from_bytes((given.work / "weights.safetensors").read_bytes()))
     candidate, decision = hospitals.validate(trained, INPUT_SIZE, members, served=None)
     for result in decision.results.by_site:
         print(result.site, result.age_band, result.metrics, result.shortfall or "", sep="\n  ")

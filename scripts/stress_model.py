@@ -23,8 +23,10 @@ from ml.imaging.decoding import decode, network_input
 from ml.imaging.film import Film
 from ml.labels import Finding
 from ml.network import weights
+from ml.network.tensors import as_tensors
 from ml.patients import Split, split_of
-from ml.training.dataset import SCORING_BATCH, Example
+from ml.training.dataset import SCORING_BATCH
+from ml.training.examples import Example
 from ml.training.hardware import Hardware
 
 FIGURES = ["sensitivity", "normals cleared", "AUC against normal", "AUC against all others"]
@@ -38,7 +40,7 @@ def main() -> None:
     parser.add_argument("--children", type=float, default=0.95, help="Kermany's sensitivity.")
     parser.add_argument("--adults", type=float, default=0.90, help="RSNA's sensitivity.")
     given = parser.parse_args()
-    scorer = Scorer(weights.from_bytes(given.weights.read_bytes()), Hardware.best())
+    scorer = Scorer(as_tensors(weights.from_bytes(given.weights.read_bytes())), Hardware.best())
 
     children = [each for each in public_films.kermany(given.kermany) if is_held_back(each)]
     report("Kermany", scorer, children, given.children, views={})

@@ -16,6 +16,7 @@ from ml.federated.simulation import Federation, Site
 from ml.files import write_atomically
 from ml.network import initial_weights, weights
 from ml.network.se_resnet import Weights
+from ml.network.tensors import as_arrays
 from ml.patients import Split
 from ml.training import collection
 from ml.training.augmentation import Augmentation
@@ -70,7 +71,7 @@ def main() -> None:
     for plan, rounds in STAGES:
         trained = train(plan, rounds, trained, sites, given.work / "checkpoints")
     in_fp16 = {name: tensor.half() for name, tensor in trained.items()}
-    write_atomically(given.work / "weights.safetensors", weights.to_bytes(in_fp16))
+    write_atomically(given.work / "weights.safetensors", weights.to_bytes(as_arrays(in_fp16)))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import hypothesis
 import pytest
-import torch
 
 from app.core.settings import Settings
 from app.operations.startup import open_node
@@ -33,7 +32,7 @@ SKIPS_FAIL = bool(os.environ.get("PNEUMOFED_TEST_NO_SKIPS"))
 for variable in [name for name in os.environ if re.match("PNEUMOFED_(?!TEST_)", name)]:
     del os.environ[variable]
 
-torch.set_num_threads(1)  # Several tests run at once.
+os.environ["OMP_NUM_THREADS"] = "1"  # For PyTorch, since several tests run at once.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -24,7 +24,7 @@ from app.cli import (
     training,
     validation,
 )
-from app.core import platforms
+from app.core import memory, platforms
 
 cli = typer.Typer(
     help="Pneumonia decision support that hospitals train together without sharing an image. "
@@ -89,6 +89,7 @@ def _options(
 
 def main() -> None:
     platforms.require_supported()
+    memory.spare_numpy_its_threads()
     try:
         cli(prog_name="pneumofed")
     except Exception as error:

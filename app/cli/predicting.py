@@ -8,6 +8,7 @@ import typer
 
 from app.accounts.roles import COMMAND_LINE
 from app.cli.terminal import remarks, with_progress
+from app.core import memory
 from app.core.formats import BANDS, DISCLAIMER, FINDINGS, score
 from ml import folders
 
@@ -17,11 +18,12 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="A line of JSON for each file.")] = False,
 ) -> None:
     """Score X-rays with the served model, and keep them as studies. No server is needed."""
-    from app.core.errors import Problem
-    from app.core.fields import displayable
-    from app.operations.startup import open_node
-    from app.studies import intake
-    from app.studies.answer import Answer
+    with memory.lasting_imports():
+        from app.core.errors import Problem
+        from app.core.fields import displayable
+        from app.operations.startup import open_node
+        from app.studies import intake
+        from app.studies.answer import Answer
 
     node, files, refused = open_node(), _files(paths), 0
     for root, path in with_progress(files, "Scoring"):

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from app.core import memory
+
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -24,7 +26,8 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the API and the pages, and run the worker."""
-    from app.server import serve
+    with memory.lasting_imports():
+        from app.server import serve
 
     serve.serve(host, port, tls, with_worker=not no_worker, dicom_port=dicom_port)
 

@@ -1,5 +1,6 @@
 """The connection to SQLite or PostgreSQL, and what all tables share."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,6 @@ from importlib.resources import files
 from typing import Any, ClassVar, Self
 
 import sqlalchemy
-from alembic import command
-from alembic.config import Config
 from sqlalchemy import JSON, Connection, DateTime, Dialect, Engine, MetaData, TypeDecorator, event
 from sqlalchemy.exc import ProgrammingError
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
@@ -167,6 +166,26 @@ def _not_permitted(connection: Any, error: ProgrammingError) -> UnsuitableDataba
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
+    if revision == "head" and _is_current(connection):
+        return
+    from alembic import command  # Slow to load, and most starts have nothing for it to do.
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(files("migrations")).replace("%", "%%"))
     command.upgrade(config, revision)
+
+
+def _is_current(connection: Connection) -> bool:
+    """Whether the database is at one of our revisions that no other follows."""
+    if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+        return False
+    scripts = (files("migrations") / "versions").iterdir()
+    source = "\n".join(each.read_text("utf-8") for each in scripts if each.name.endswith(".py"))
+
+    def named_as(variable: str) -> set[str]:
+        lines = re.findall(rf"^{variable}\b.*", source, re.MULTILINE)
+        return set(re.findall(r"""["'](\w+)["']""", " ".join(lines)))
+
+    applied = set(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalars())
+    return applied == named_as("revision") - named_as("down_revision")

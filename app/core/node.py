@@ -39,6 +39,7 @@ class Node:
         self.cache = self.home / "cache"
         self.image_cache = self.cache / "images"
         self.precisions = self.cache / "precisions"
+        self.compiled = self.cache / "compiled"
         self.held_tables = self.cache / "tables"
         self.work_is_due, self.round_has_moved = Wakeup(), Wakeup()
         self.job_is_new, self.version_is_promoted = Wakeup(), Wakeup()

@@ -13,24 +13,30 @@ from app.protocol.updates import grid_of
 from ml.federated import aggregation, masking
 from ml.federated.deltas import AGGREGATE_LEVELS, Delta
 from ml.files import write_atomically
-from ml.network import initial_weights, weights
-from ml.network.se_resnet import Weights
+from ml.network import weights
+from ml.network.layout import Arrays
 from ml.progress import Progress
 
 log = logging.getLogger(__name__)
 
 
 def prepare(node: Node, order: Json, _progress: Progress) -> str:
+    # These load PyTorch, which a hub needs for nothing else.
+    from ml.network import initial_weights
+    from ml.network.tensors import as_arrays
+
     recipe = PreparationOrder.model_validate(order).recipe
     if recipe.start == Start.SCRATCH:
-        return node.weights.add(weights.to_bytes(initial_weights.from_scratch(recipe.seed)))
+        return node.weights.add(
+            weights.to_bytes(as_arrays(initial_weights.from_scratch(recipe.seed)))
+        )
     try:
         start = initial_weights.from_imagenet(recipe.seed)
     except OSError:
         log.exception("The ImageNet weights could not be fetched")
         detail = "The ImageNet weights could not be downloaded from huggingface.co."
         raise PeerFailure("download_failed", detail) from None
-    return node.weights.add(weights.to_bytes(start))
+    return node.weights.add(weights.to_bytes(as_arrays(start)))
 
 
 def aggregate(node: Node, order: Json, _progress: Progress) -> str:
@@ -52,7 +58,7 @@ def aggregate(node: Node, order: Json, _progress: Progress) -> str:
     return digest
 
 
-def _mean_of_masked(job: AggregationOrder, contents: Iterable[bytes]) -> Weights:
+def _mean_of_masked(job: AggregationOrder, contents: Iterable[bytes]) -> Arrays:
     grid = grid_of(job.recipe, job.updates)
     secrets = [int(each, 16) for each in job.secrets]
     if (mean := grid.mean(masking.unmasked_sum(map(grid.unpack, contents), secrets))) is None:

@@ -11,7 +11,7 @@ from app.core.database import now
 from app.core.node import Node
 from app.core.tables import is_alive
 from app.jobs.tables import WorkerStatus
-from ml.training import hardware
+from ml.training.survey import survey
 
 SECONDS = 5
 
@@ -21,9 +21,11 @@ def keep_beating(node: Node, stopping: threading.Event) -> None:
         with suppress(SQLAlchemyError), node.transaction() as session:
             session.execute(update(WorkerStatus).values(values))
 
-    found = asdict(hardware.survey())
+    # On its own thread, since a GPU can take longer to answer than a worker may be silent.
+    found: dict[str, object] = {}
+    threading.Thread(target=lambda: found.update(hardware=asdict(survey())), daemon=True).start()
     while not stopping.is_set():
-        beat(seen_at=now(), hardware=found)
+        beat(seen_at=now(), **found)
         stopping.wait(SECONDS)
     beat(seen_at=None)
 

@@ -31,7 +31,7 @@ from app.site.client import HubClient
 from app.site.tables import Membership
 from app.studies import integrity
 from ml.evaluation.criteria import MIN_CASES
-from ml.training import hardware
+from ml.training.survey import survey
 
 LOW_DISK = 2_000_000_000
 READING_SECONDS = 5
@@ -188,7 +188,7 @@ def _gpu(node: Node) -> Finding:
     with node.transaction() as session:
         found = WorkerStatus.of(session).hardware  # The worker may be on another machine.
     if found is None or not has_worker(node):
-        found = asdict(hardware.survey())
+        found = asdict(survey())
     training = f"Training runs on {found['trains_on']}."
     if found["gpu_fault"]:
         return Finding(

@@ -16,7 +16,7 @@ from app.hub.tables import HubState, Site
 from app.jobs.tables import WorkerStatus
 from app.models import registry
 from app.models.tables import ServingState, StatedAges
-from app.operations import readiness
+from app.operations import readiness, schema  # noqa: F401 (A table's keys name other tables.)
 from app.site.tables import Consent, Membership
 from app.studies import backfill
 

@@ -10,7 +10,7 @@ from app.protocol import signing
 from app.protocol.recipe import Recipe
 from ml.federated.bounds import Share
 from ml.federated.grid import Grid
-from ml.network import weights
+from ml.network.layout import trained_names
 from ml.patients import MIN_PATIENTS
 
 MAX_IMAGES = 10_000_000
@@ -69,5 +69,5 @@ class DeliveredUpdate(BaseModel):
 
 
 def grid_of(recipe: Recipe, group: Sequence[Offer | DeliveredUpdate]) -> Grid:
-    names = weights.trained_names(recipe.stages_left_alone)
+    names = trained_names(recipe.stages_left_alone)
     return Grid(names, [each.examples for each in group], [each.norm for each in group])

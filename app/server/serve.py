@@ -23,6 +23,7 @@ from app.server import listening
 from app.server.application import create_app
 from app.server.listening import Listener
 from app.server.reconciler import reconciling
+from app.server.tidying import tidying
 from app.web.transport import private_in_transit
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,11 @@ def serve(host: str, port: int, force_tls: bool, with_worker: bool, dicom_port: 
 
     @asynccontextmanager
     async def while_serving(_app: FastAPI) -> AsyncIterator[None]:
-        with _leading(node, listener, lead), dicom.serving() if dicom else nullcontext():
+        with (
+            _leading(node, listener, lead),
+            dicom.serving() if dicom else nullcontext(),
+            tidying(node),
+        ):
             _announce(node, listener, dicom_port)
             yield
 

@@ -11,7 +11,7 @@ from app.studies import measurements
 from ml.evaluation.metrics import Tally
 from ml.progress import Progress, part
 from ml.scope.populations import centre_of
-from ml.training.dataset import Example
+from ml.training.examples import Example
 
 
 def of_cohort(

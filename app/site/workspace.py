@@ -16,9 +16,8 @@ from ml.federated.deltas import UPDATE_LEVELS, Delta
 from ml.federated.grid import stated_norm
 from ml.files import write_atomically
 from ml.network import weights
-from ml.network.se_resnet import Weights
-from ml.training.dataset import Dataset
-from ml.training.local_training import Update
+from ml.network.layout import Arrays
+from ml.training.examples import Example, fingerprint
 
 _OUTCOME = "outcome.json"
 
@@ -52,12 +51,14 @@ class Outcome(BaseModel):
 class Workspace:
     """Named after all that decides the result, so that nothing resumes with other images."""
 
-    def __init__(self, node: Node, order: TrainingOrder, batch_size: int, dataset: Dataset) -> None:
+    def __init__(
+        self, node: Node, order: TrainingOrder, batch_size: int, examples: list[Example]
+    ) -> None:
         self._root, self._order = node.work, order
-        self.batch_size, self.dataset = batch_size, dataset
+        self.batch_size, self.examples = batch_size, examples
         asked = order.model_dump_json(exclude={"attempt", "masked"})
         self._folder = node.work / digest_of(
-            f"{asked} {batch_size} {dataset.fingerprint()}".encode()
+            f"{asked} {batch_size} {fingerprint(examples, order.recipe.input_size)}".encode()
         )
         self.checkpoint = self._folder / "checkpoint.safetensors"
         self._delta, self.outcome_file = self._folder / "delta", self._folder / _OUTCOME
@@ -67,8 +68,7 @@ class Workspace:
         with node.transaction() as session:
             batch_size = Consent.of(session).batch_size or order.recipe.batch_size
             examples = cohorts.training_in_use(session, node)
-        dataset = Dataset(examples, order.recipe.input_size, node.image_cache)
-        return cls(node, order, batch_size, dataset)
+        return cls(node, order, batch_size, examples)
 
     @property
     def is_begun(self) -> bool:
@@ -84,18 +84,18 @@ class Workspace:
             if folder not in keep:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def finish(self, update: Update) -> None:
+    def finish(self, exact: Arrays, examples: int, loss: float | None) -> None:
         """Keep the update, with the rounding error that the last accepted one left.
 
         A private update carries none, since the hub could name one that was not private.
         """
-        exact, carried = update.delta, self._error_file(self._order.last_accepted)
+        carried = self._error_file(self._order.last_accepted)
         if carried.exists() and not self._order.recipe.epsilon:
             for name, error in weights.as_stored(carried.read_bytes()).items():
                 exact[name] += error
         # The exact loss would say much of one film.
-        loss = update.loss and float(f"{update.loss:.2g}")
-        claim = UpdateClaim(base=self._order.weights, examples=update.examples, loss=loss)
+        loss = loss and float(f"{loss:.2g}")
+        claim = UpdateClaim(base=self._order.weights, examples=examples, loss=loss)
         write_atomically(self._delta, weights.to_bytes(exact))
         Outcome(claim=claim, norm=stated_norm(exact)).write(self.outcome_file)
         self.checkpoint.unlink(missing_ok=True)
@@ -103,7 +103,7 @@ class Workspace:
     def outcome(self) -> Outcome:
         return Outcome.read(self.outcome_file)
 
-    def exact(self) -> Weights:
+    def exact(self) -> Arrays:
         return weights.as_stored(self._delta.read_bytes())
 
     def readable(self) -> bytes:
@@ -113,11 +113,11 @@ class Workspace:
         self.carry(content, delta.error(exact))
         return content
 
-    def carry(self, sent: bytes, error: Weights) -> None:
+    def carry(self, sent: bytes, error: Arrays) -> None:
         """An error is filed under its update's hash, and the hub's next order names the update that
         it accepted. So the error of one that was refused, or came late, is never carried."""
         if self._order.position < self._order.recipe.rounds:
-            write_atomically(self._error_file(digest_of(sent)), weights.to_bytes(error))
+            write_atomically(self._error_file(digest_of(sent)), weights.to_bytes_in_bf16(error))
 
     def _error_file(self, update: str | None) -> Path:
         return self._root / f"after-{update}" / "error"

@@ -24,7 +24,7 @@ from app.studies.tables import Departure, Image, new_id
 from ml.labels import Finding
 from ml.patients import MIN_PATIENTS, Split, split_of
 from ml.scope.age_bands import AgeBand
-from ml.training.dataset import Example
+from ml.training.examples import Example
 
 
 class SplitCounts(BaseModel):

@@ -16,6 +16,7 @@ from app.models.version import ModelVersion
 from ml.evaluation.scoring import Scorer
 from ml.imaging import decoding
 from ml.network import weights
+from ml.network.tensors import as_tensors
 from ml.training.dataset import batch_of
 
 
@@ -25,7 +26,7 @@ class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
             (registry.SHIPPED / "version.json").read_bytes()
         )
         self.scorer = Scorer(
-            weights.from_bytes((registry.SHIPPED / "weights.safetensors").read_bytes())
+            as_tensors(weights.from_bytes((registry.SHIPPED / "weights.safetensors").read_bytes()))
         )
 
     def decode_request(self, request: Request) -> Tensor:

@@ -11,7 +11,7 @@ from benchmarks.rig import servers
 from benchmarks.rig.counting import Relay
 from benchmarks.rig.processes import wait_for
 from benchmarks.rig.servers import Served
-from ml.training.dataset import Example
+from ml.training.examples import Example
 
 
 @dataclass(frozen=True)

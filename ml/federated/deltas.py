@@ -8,11 +8,10 @@ import math
 from dataclasses import dataclass
 
 import imagecodecs
-import torch
-from torch import Tensor
+import numpy as np
 
 from ml.network import weights
-from ml.network.se_resnet import Weights
+from ml.network.layout import SHAPES, Arrays, Shape
 from ml.network.weights import InvalidWeights
 
 UPDATE_LEVELS = 7
@@ -26,42 +25,43 @@ _SCALE = "/scale"
 
 @dataclass(frozen=True)
 class Delta:
-    codes: Weights
-    scales: Weights
+    codes: Arrays
+    scales: Arrays
 
     @classmethod
-    def rounded(cls, exact: Weights, levels: int) -> "Delta":
+    def rounded(cls, exact: Arrays, levels: int) -> "Delta":
         """A row of (0.7, -0.33, 0.04) at 7 levels becomes (7, -3, 0), with a scale of 0.1."""
         codes, scales = {}, {}
         for name, tensor in exact.items():
             rows = _rows(tensor)
-            scales[name] = rows.abs().amax(dim=1, keepdim=True) / levels
-            steps = rows / scales[name].clamp_min(torch.finfo().tiny)
-            codes[name] = steps.round_().to(torch.int8).view(tensor.shape)
+            scales[name] = np.abs(rows).max(axis=1, keepdims=True) / levels
+            steps = rows / np.maximum(scales[name], np.finfo(np.float32).tiny)
+            codes[name] = np.rint(steps, out=steps).astype(np.int8).reshape(tensor.shape)
         return cls(codes, scales)
 
-    def values(self) -> Weights:
+    def values(self) -> Arrays:
         return {name: self._value(name) for name in self.codes}
 
-    def added_to(self, base: Weights) -> Weights:
+    def added_to(self, base: Arrays) -> Arrays:
         """One product and one sum for each weight, so every machine gets the same bits."""
-        return {name: self._value(name).add_(tensor) for name, tensor in base.items()}
+        return {name: self._value(name) + tensor for name, tensor in base.items()}
 
-    def error(self, exact: Weights) -> Weights:
+    def error(self, exact: Arrays) -> Arrays:
         """What rounding left out, for the site to add to its next update (Seide et al., 2014)."""
-        return {name: (tensor - self._value(name)).bfloat16() for name, tensor in exact.items()}
+        return {name: tensor - self._value(name) for name, tensor in exact.items()}
 
     def norm(self) -> float:
         """Euclidean, over all the weights."""
-        by_row = (
-            torch.linalg.vector_norm(_rows(codes).float(), dim=1) * self.scales[name][:, 0].double()
-            for name, codes in self.codes.items()
-        )
-        return math.hypot(*(float(torch.linalg.vector_norm(norms)) for norms in by_row))
+        total = 0.0
+        for name, codes in self.codes.items():
+            rows = _rows(codes).astype(np.float32)
+            squares = np.einsum("ij,ij->i", rows, rows)
+            total += float(np.sum(squares * self.scales[name][:, 0].astype(np.float64) ** 2))
+        return math.sqrt(total)
 
-    def _value(self, name: str) -> Tensor:
+    def _value(self, name: str) -> np.ndarray:
         codes = self.codes[name]
-        return _rows(codes).float().mul_(self.scales[name]).view(codes.shape)
+        return np.reshape(_rows(codes) * self.scales[name], codes.shape)
 
     def pack(self) -> bytes:
         tensors = self.codes | {name + _SCALE: scale for name, scale in self.scales.items()}
@@ -75,17 +75,21 @@ class Delta:
         except imagecodecs.ZstdError:
             detail = "The content is not zstd, is cut short, or unpacks to more than a delta."
             raise InvalidWeights(detail) from None
-        expected = {}
-        for name, tensor in weights.layout().items():
-            expected[name] = tensor.to(torch.int8)
-            expected[name + _SCALE] = _rows(tensor)[:, :1]
+        expected: dict[str, tuple[Shape, type[np.generic]]] = {}
+        for name, shape in SHAPES.items():
+            expected[name] = shape, np.int8
+            expected[name + _SCALE] = (_row_count(shape), 1), np.float32
         weights.check_fit(tensors, expected)
-        scales = {name: tensors[name + _SCALE] for name in weights.layout()}
+        scales = {name: tensors[name + _SCALE] for name in SHAPES}
         for name, scale in scales.items():
-            if scale.abs().max() > MAX_SCALE:
+            if np.abs(scale).max() > MAX_SCALE:
                 raise InvalidWeights(f"Tensor {name} holds numbers too large for a weight.")
         return cls({name: tensors[name] for name in scales}, scales)
 
 
-def _rows(tensor: Tensor) -> Tensor:
-    return tensor.reshape(len(tensor) if tensor.ndim > 1 else 1, -1)
+def _rows(tensor: np.ndarray) -> np.ndarray:
+    return tensor.reshape(_row_count(tensor.shape), -1)
+
+
+def _row_count(shape: Shape) -> int:
+    return shape[0] if len(shape) > 1 else 1

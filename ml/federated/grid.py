@@ -9,13 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ml.federated import bounds, masking
 from ml.federated.deltas import UPDATE_LEVELS
-from ml.network import weights
-from ml.network.se_resnet import Weights
+from ml.network.layout import SHAPES, Arrays, unflattened
 from ml.network.weights import InvalidWeights
 
 REACH = 2.8
@@ -49,9 +46,7 @@ class Grid:
 
     @property
     def length(self) -> int:
-        return (
-            math.ceil(sum(weights.layout()[name].numel() for name in self.names) / _BLOCK) * _BLOCK
-        )
+        return math.ceil(sum(math.prod(SHAPES[name]) for name in self.names) / _BLOCK) * _BLOCK
 
     @property
     def packed_bytes(self) -> int:
@@ -69,29 +64,31 @@ class Grid:
     def _unsigned(self) -> np.dtype:
         return np.min_scalar_type(2**self.bits - 1)
 
-    def integers(self, site: int, delta: Weights) -> tuple[np.ndarray, Weights]:
+    def integers(self, site: int, delta: Arrays) -> tuple[np.ndarray, Arrays]:
         """The site's bounded and weighted term, and what rounding it left out of the delta."""
-        flat, share = self._flat(delta), self.shares[site]
-        steps = _rotated(flat).mul_(share.weight * share.scale / self.step)
-        codes = steps.round().clamp_(-self.levels, self.levels)
-        error = _rotated_back(steps.sub_(codes).mul_(self.step / share.weight))
-        signed = codes.to(torch.int32).numpy()
-        return signed.astype(self._unsigned), self._tensors(error.bfloat16())
+        share = self.shares[site]
+        steps = _rotated(self._flat(delta))
+        steps *= share.weight * share.scale / self.step
+        codes = np.rint(steps)
+        codes.clip(-self.levels, self.levels, out=codes)
+        steps -= codes
+        steps *= self.step / share.weight
+        return codes.astype(np.int32).astype(self._unsigned), self._tensors(_rotated_back(steps))
 
     def signed(self, total: np.ndarray) -> np.ndarray:
         spare = 8 * total.itemsize - self.bits
         return np.asarray((total << spare).view(f"i{total.itemsize}") >> spare)
 
-    def mean(self, total: np.ndarray) -> Weights | None:
+    def mean(self, total: np.ndarray) -> Arrays | None:
         """None if the sum is longer than its terms can make it, as when one of them is garbage."""
-        codes = torch.from_numpy(self.signed(total)).float()
+        codes = self.signed(total).astype(np.float32)
         rounding = math.sqrt(len(self.norms) * self.length / 12)
         if length_of([codes]) > _LENGTH_MARGIN * (sum(self._lengths) / self.step + rounding):
             return None
-        moved = self._tensors(_rotated_back(codes).mul_(self.step))
-        return {
-            n: moved[n] if n in moved else torch.zeros(t.shape) for n, t in weights.layout().items()
-        }
+        moved = _rotated_back(codes)
+        moved *= self.step
+        still = {name: np.zeros(shape, np.float32) for name, shape in SHAPES.items()}
+        return still | self._tensors(moved)
 
     def pack(self, integers: np.ndarray) -> bytes:
         """A plane for each bit."""
@@ -105,48 +102,52 @@ class Grid:
             integers += np.unpackbits(plane) * self._unsigned.type(1 << bit)
         return integers
 
-    def _flat(self, delta: Weights) -> Tensor:
-        parts = [delta[name].flatten() for name in self.names]
-        return torch.cat([*parts, torch.zeros(self.length - sum(map(len, parts)))])
+    def _flat(self, delta: Arrays) -> np.ndarray:
+        flat = np.zeros(self.length, np.float32)
+        for name, part in self._tensors(flat).items():
+            part[...] = delta[name]
+        return flat
 
-    def _tensors(self, flat: Tensor) -> Weights:
-        shapes = [weights.layout()[name].shape for name in self.names]
-        sizes = [shape.numel() for shape in shapes]
-        parts = torch.split(flat[: sum(sizes)], sizes)
-        return {n: p.view(s).clone() for n, p, s in zip(self.names, parts, shapes, strict=True)}
+    def _tensors(self, flat: np.ndarray) -> Arrays:
+        return unflattened(flat, {name: SHAPES[name] for name in self.names})
 
 
-def length_of(tensors: Sequence[Tensor]) -> float:
+def length_of(tensors: Sequence[np.ndarray]) -> float:
     """Euclidean, over them all."""
-    return math.hypot(
-        *(float(torch.linalg.vector_norm(each, dtype=torch.float64)) for each in tensors)
-    )
+    flat = (each.ravel("K") for each in tensors)
+    return math.sqrt(sum(np.einsum("i,i->", each, each, dtype=np.float64) for each in flat))
 
 
-def stated_norm(delta: Weights) -> float:
+def stated_norm(delta: Arrays) -> float:
     """Rounded up in steps of about a fifth, since the hub and the other sites see it."""
     norm = length_of([*delta.values()])
     return round(2 ** (math.ceil(4 * math.log2(norm)) / 4), 12) if norm else 0.0
 
 
-def _rotated(flat: Tensor) -> Tensor:
-    return _mixed(flat * _signs(len(flat)))
+def _rotated(flat: np.ndarray) -> np.ndarray:
+    """This and the next two overwrite what they are given."""
+    flat *= _signs(len(flat))
+    return _mixed(flat)
 
 
-def _rotated_back(flat: Tensor) -> Tensor:
-    return _mixed(flat).mul_(_signs(len(flat)))
+def _rotated_back(flat: np.ndarray) -> np.ndarray:
+    flat = _mixed(flat)
+    flat *= _signs(len(flat))
+    return flat
 
 
-def _mixed(flat: Tensor) -> Tensor:
+def _mixed(flat: np.ndarray) -> np.ndarray:
     """A Hadamard transform of each 1,024 evenly spaced coordinates. It is its own inverse."""
-    hadamard = torch.ones(1, 1)
+    hadamard = np.ones((1, 1), np.float32)
     while len(hadamard) < _SIDE:
-        hadamard = torch.kron(hadamard, torch.tensor([[1.0, 1], [1, -1]]))
-    once = hadamard @ flat.view(_SIDE, -1)
-    return (hadamard / _SIDE @ once.view(_SIDE, _SIDE, -1)).flatten()
+        hadamard = np.block([[hadamard, hadamard], [hadamard, -hadamard]])
+    once = hadamard @ flat.reshape(_SIDE, -1)
+    blocks = _SIDE, _SIDE, -1
+    np.matmul(hadamard / _SIDE, once.reshape(blocks), out=flat.reshape(blocks))
+    return flat
 
 
-def _signs(length: int) -> Tensor:
+def _signs(length: int) -> np.ndarray:
     """Public, and the same on every machine."""
     bits = np.unpackbits(masking.keystream(bytes(32), np.empty(length // 8, np.uint8)))
-    return torch.from_numpy(bits.view(np.int8) * np.int8(2) - np.int8(1))
+    return bits.view(np.int8) * np.int8(2) - np.int8(1)

@@ -16,6 +16,7 @@ import torch
 from ml.federated import aggregation, fedavg
 from ml.files import write_atomically
 from ml.network.se_resnet import Weights
+from ml.network.tensors import as_arrays, as_tensors
 from ml.progress import Progress, ignore_progress
 from ml.training import local_training
 from ml.training.dataset import Dataset
@@ -78,7 +79,7 @@ class Federation:
             updates.append(local_training.train(base, site.dataset, plan, Hardware.best(), report))
         examples = sum(update.examples for update in updates)
         loss = sum((update.loss or 0) * update.examples for update in updates) / examples
-        step = aggregation.mean((update.delta, update.examples) for update in updates)
+        step = as_tensors(aggregation.mean((as_arrays(u.delta), u.examples) for u in updates))
         return {name: tensor + step[name] for name, tensor in base.items()}, loss
 
     def _fingerprint(self, start: Weights) -> str:

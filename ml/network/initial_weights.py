@@ -3,7 +3,8 @@
 import torch
 from torch import nn
 
-from ml.network.se_resnet import GROUPS, NORM_EPSILON, Architecture, SEResNet18, Weights
+from ml.network.layout import GROUPS, NORM_EPSILON
+from ml.network.se_resnet import Architecture, SEResNet18, Weights
 
 IMAGENET_MODEL = "resnet18.tv_in1k"
 OPEN_GATE = 3.0

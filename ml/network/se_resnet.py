@@ -7,17 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from ml.network.group_norm import GroupNorm
+from ml.network.layout import GROUPS, SE_REDUCTION, frozen_parts
 
 Layer = Callable[[int], nn.Module]
 """Builds a layer for a number of channels."""
 
 Architecture = Callable[[], nn.Module]
 Weights = dict[str, Tensor]
-
-GROUPS = 16
-SE_REDUCTION = 16
-NORM_EPSILON = 1e-5
-"""PyTorch's default, for BatchNorm and GroupNorm alike."""
 
 
 def group_norm(channels: int) -> nn.GroupNorm:
@@ -105,11 +101,6 @@ class SEResNet18(nn.Module):
         stem = self.pool(self.bn1(self.conv1(images))).relu_()
         features: Tensor = self.layer4(self.layer3(self.layer2(self.layer1(stem))))
         return features
-
-
-def frozen_parts(stages: int) -> tuple[str, ...]:
-    """The stem and the first `stages`, or nothing."""
-    return ("conv1", "bn1", "layer1", "layer2", "layer3", "layer4")[: stages and 2 + stages]
 
 
 def freeze(resnet: nn.Module, stages: int) -> None:

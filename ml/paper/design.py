@@ -7,7 +7,7 @@ from typing import Literal
 from ml.labels import Finding
 from ml.paper.architectures import ALEXNET, BN, GN, RESNET, VGG
 from ml.training import collection
-from ml.training.dataset import Example
+from ml.training.examples import Example
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from ml.patients import Split
 from ml.progress import Progress
 from ml.refusals import RefusedImage
 from ml.training import collection
-from ml.training.dataset import Dataset, Example
+from ml.training.dataset import Dataset
+from ml.training.examples import Example
 from ml.training.hardware import Hardware, survey
 from ml.training.plan import TrainingPlan
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ml.network import weights
+from ml.network.layout import SHAPES
 from ml.network.se_resnet import SEResNet18, Weights, standardise
 from ml.patients import MIN_PATIENTS
 from ml.privacy.accounting import Mechanism
@@ -60,7 +60,7 @@ def train(
 def update_of(patients: Patients, unit: float, mechanism: Mechanism) -> Update:
     """Its count is the noised number of patients, and it has no loss."""
     slope, intercept, count = fit(patients, mechanism)
-    delta = {name: torch.zeros(tensor.shape) for name, tensor in weights.layout().items()}
+    delta = {name: torch.zeros(shape) for name, shape in SHAPES.items()}
     delta["fc.weight"] = torch.stack([-slope, slope]) / (2 * unit)
     delta["fc.bias"] = torch.stack([-intercept, intercept]) / 2
     return Update(delta, count, None)

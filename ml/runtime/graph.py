@@ -12,9 +12,7 @@ import numpy as np
 from openvino import Node, opset1
 from openvino import opset13 as op
 
-from ml.network.se_resnet import GROUPS, NORM_EPSILON
-
-Arrays = dict[str, np.ndarray]
+from ml.network.layout import GROUPS, NORM_EPSILON, Arrays
 
 _PLANE = [2, 3]
 _ONE = np.float32(1)
@@ -32,7 +30,9 @@ class ResNetGraph:
     """The tensors' names say which norm the network has, and whether it has SE blocks."""
 
     def __init__(self, tensors: Arrays, size: int, in_8_bits: bool) -> None:
-        self.tensors = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+        self.tensors = {
+            name: tensor.astype(np.float32, copy=False) for name, tensor in tensors.items()
+        }
         self.image = op.parameter([1, 1, size, size], np.uint8)
         self._in_8_bits = in_8_bits
 

@@ -1,6 +1,7 @@
 """Compiling the classifier and the scope check's features, and running them on films."""
 
-import queue
+import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -11,37 +12,63 @@ from openvino import Node
 from openvino import opset13 as op
 
 from ml.imaging.decoding import Pixels
+from ml.network.layout import Arrays
 from ml.runtime.cores import SERVING_THREADS
-from ml.runtime.graph import Arrays, ResNetGraph
+from ml.runtime.graph import ResNetGraph
 
 _FILMS_AHEAD = 16
+_OPTIONS = {
+    "INFERENCE_NUM_THREADS": 1,
+    "NUM_STREAMS": 1,
+    "ENABLE_CPU_PINNING": False,
+    "INFERENCE_PRECISION_HINT": "f32",  # For all but the 8-bit convolutions.
+}
 
 
 class CompiledNetwork:
-    """Each film runs on one core, which serves more of them a second than sharing out each."""
+    """Each film runs on one core, which serves more of them a second than sharing out each.
 
-    def __init__(self, image: Node, answer: Node) -> None:
-        self._graph = openvino.Model([answer], [image])
-        # A place for each core. None stands for a copy that has not been needed yet.
-        self._idle = queue.LifoQueue[openvino.InferRequest | None]()
-        for request in [None] * (SERVING_THREADS - 1) + [self._compile()]:
-            self._idle.put(request)
+    Each core needs a copy, since only a single stream runs in its caller's own thread.
+    """
 
-    def _compile(self) -> openvino.InferRequest:
-        """A copy for one core, since only a single stream runs in its caller's own thread."""
-        options = {"INFERENCE_NUM_THREADS": 1, "NUM_STREAMS": 1, "ENABLE_CPU_PINNING": False}
-        exact = {"INFERENCE_PRECISION_HINT": "f32"}  # For all but the 8-bit convolutions.
-        return openvino.compile_model(self._graph, "CPU", options | exact).create_infer_request()
+    def __init__(self, blob: bytes, first_copy: openvino.InferRequest | None = None) -> None:
+        self.blob = blob
+        """As OpenVINO exports it. More copies are made from this, so no graph is kept."""
+        self._cores = threading.Semaphore(SERVING_THREADS)
+        self._lock = threading.Lock()
+        self._idle = [(first_copy or self._copy(), time.monotonic())]
+        """Copies, each with the time since which it has waited. The last is taken first."""
+
+    @classmethod
+    def of_graph(cls, image: Node, answer: Node) -> "CompiledNetwork":
+        compiled = openvino.compile_model(openvino.Model([answer], [image]), "CPU", _OPTIONS)
+        return cls(compiled.export_model().getvalue(), compiled.create_infer_request())
+
+    def _copy(self) -> openvino.InferRequest:
+        return openvino.Core().import_model(self.blob, "CPU", _OPTIONS).create_infer_request()
 
     def __call__(self, pixels: Pixels) -> np.ndarray:
-        request = self._idle.get()
-        try:
-            request = request or self._compile()
-            request.get_input_tensor().data[0, 0] = pixels
-            request.infer(share_outputs=True)
-            return np.array(request.get_output_tensor().data).squeeze()
-        finally:
-            self._idle.put(request)
+        with self._cores:
+            with self._lock:
+                request = self._idle.pop()[0] if self._idle else None
+            request = request or self._copy()
+            try:
+                request.get_input_tensor().data[0, 0] = pixels
+                request.infer(share_outputs=True)
+                return np.array(request.get_output_tensor().data).squeeze()
+            finally:
+                with self._lock:
+                    self._idle.append((request, time.monotonic()))
+
+    @property
+    def idle_copies(self) -> int:
+        return len(self._idle)
+
+    def drop_spare_copies(self, unused_seconds: float) -> None:
+        """One always stays, for the next film."""
+        with self._lock:
+            recent = time.monotonic() - unused_seconds
+            self._idle[:-1] = [each for each in self._idle[:-1] if each[1] > recent]
 
     def each(self, films: Iterable[Pixels]) -> Iterator[np.ndarray]:
         """The answers for many films, in order."""
@@ -58,13 +85,13 @@ def classifier(weights: Arrays, size: int, in_8_bits: bool) -> CompiledNetwork:
     """
     graph = ResNetGraph(weights, size, in_8_bits)
     normal, pneumonia = op.split(graph.linear(graph.stages(4), "fc"), 1, 2).outputs()
-    return CompiledNetwork(graph.image, op.subtract(pneumonia, normal))
+    return CompiledNetwork.of_graph(graph.image, op.subtract(pneumonia, normal))
 
 
 def scope_features(tensors: Arrays, size: int) -> CompiledNetwork:
     """Gives a film's point: three stages of a ResNet-18, pooled by quadrant, then whitened."""
     graph = ResNetGraph(tensors, size, in_8_bits=True)
     features = graph.quadrant_means(graph.stages(3))
-    return CompiledNetwork(
+    return CompiledNetwork.of_graph(
         graph.image, op.matmul(features, graph.tensors["whitening"], False, False)
     )

@@ -12,13 +12,15 @@ import numpy as np
 import safetensors.numpy
 
 from ml.imaging.decoding import Pixels
+from ml.network.layout import Arrays
 from ml.refusals import NotFrontalChest
 from ml.runtime import openvino
-from ml.runtime.graph import Arrays
+from ml.runtime.openvino import CompiledNetwork
 from ml.scope.age_bands import AgeBand
 from ml.scope.point_maps import Perceptron, Spread, fields_of
 from ml.scope.populations import Point
 
+SHIPPED = files("ml") / "shipped/ood_detector.safetensors"
 INPUT_SIZE = 128
 KINDS = ("upright", "sideways", "upside_down", "negative", "other")
 """The classes of the `kind` perceptron, in order."""
@@ -48,9 +50,10 @@ DEFECT_REACH = 90.0
 class OodDetector:
     """Out-of-distribution detection, by a film's pixels alone."""
 
-    def __init__(self, tensors: Arrays | None = None) -> None:
+    def __init__(self, tensors: Arrays | None = None, point: CompiledNetwork | None = None) -> None:
+        """`point` is that of the same tensors, if it has been compiled already."""
         tensors = tensors or shipped_tensors()
-        self.point = openvino.scope_features(tensors, INPUT_SIZE)
+        self.point = point or openvino.scope_features(tensors, INPUT_SIZE)
         """Takes a film at `INPUT_SIZE`."""
         self._kind = Perceptron(**fields_of("kind", tensors))
         self._age = Perceptron(**fields_of("age", tensors))
@@ -100,4 +103,4 @@ def _log_odds(logits: np.ndarray, kind: str) -> float:
 
 
 def shipped_tensors() -> Arrays:
-    return safetensors.numpy.load((files("ml") / "shipped/ood_detector.safetensors").read_bytes())
+    return safetensors.numpy.load(SHIPPED.read_bytes())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.runtime.graph import Arrays
+from ml.network.layout import Arrays
 from ml.scope.populations import Point
 
 

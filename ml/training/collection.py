@@ -7,7 +7,7 @@ from pathlib import Path
 from ml import folders, patients
 from ml.labels import Finding
 from ml.patients import Split
-from ml.training.dataset import Box, Example
+from ml.training.examples import Box, Example
 
 
 def example_of(

@@ -1,8 +1,6 @@
 """Labelled films, each decoded once and then read from a cache on disk."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,37 +9,17 @@ from torch import Tensor
 
 from ml.imaging.decoding import Pixels
 from ml.imaging.film_cache import FilmCache
-from ml.labels import Finding
 from ml.progress import Progress, ignore_progress
+from ml.training.examples import Example, fingerprint, in_order
 
 SCORING_BATCH = 16
-
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the film's width and height."""
-
-
-@dataclass(frozen=True)
-class Example:
-    path: Path
-    digest: str
-    """The hash of the file's content, which names it in the cache."""
-    label: Finding
-    patient: str | None = None
-    boxes: tuple[Box, ...] = ()
-    """Where a radiologist saw the pneumonia, if one has marked it."""
-
-    @property
-    def person(self) -> str:
-        """An image with no known patient counts as one of its own."""
-        return self.patient or self.digest
 
 
 class Dataset:
     """Holds one batch in memory at a time, however many examples there are."""
 
     def __init__(self, examples: Sequence[Example], size: int, cache: Path) -> None:
-        # Ordered by content, so that a seeded run does not depend on the order of import.
-        self.examples = sorted(examples, key=lambda example: example.digest)
+        self.examples = in_order(examples)
         self._cache = FilmCache(cache)
         self.size = size
         self.targets = torch.tensor([example.label.target for example in self.examples])
@@ -50,9 +28,7 @@ class Dataset:
         return len(self.examples)
 
     def fingerprint(self) -> str:
-        content = [self.size, *((each.digest, each.label.value) for each in self.examples)]
-        content += [(each.digest, each.boxes) for each in self.examples if each.boxes]
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        return fingerprint(self.examples, self.size)
 
     def images(self, indices: Tensor) -> Tensor:
         """A batch of shape (len(indices), 1, size, size), with grey levels from 0 to 1."""

@@ -1,13 +1,14 @@
 """Where and in which precision this machine trains."""
 
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
+import json
+from dataclasses import asdict, dataclass
 
 import torch
 from torch import nn
 
+from ml import processor
 from ml.network.se_resnet import Architecture, SEResNet18, Weights
+from ml.training.survey import Survey, has_nvidia_driver
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,7 @@ class Hardware:
         if torch.cuda.is_available() and not _kernel_failure():
             has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
             return cls(torch.device("cuda"), torch.bfloat16 if has_bf16 else torch.float16)
-        # Without these instructions bf16 is emulated, which is slower than fp32.
-        features = torch.cpu.get_capabilities()
-        has_bf16 = features.get("avx512_bf16") or features.get("amx_bf16")
-        return cls(CPU.device, torch.bfloat16 if has_bf16 else torch.float32)
+        return cls(CPU.device, torch.bfloat16 if processor.has_bf16() else torch.float32)
 
     def network(self, weights: Weights, architecture: Architecture = SEResNet18) -> nn.Module:
         with torch.device("meta"):  # Drawing weights that are replaced at once takes longest.
@@ -46,17 +44,11 @@ class Hardware:
 CPU = Hardware(torch.device("cpu"))
 
 
-@dataclass(frozen=True)
-class Survey:
-    trains_on: str
-    gpu_fault: str | None
-    """Why a GPU that the machine seems to have is not used."""
-
-
 def survey() -> Survey:
+    """A process that does not train asks `ml.training.survey`, which runs this module."""
     best = Hardware.best()
-    precision = str(best.precision).removeprefix("torch.")
     if best.device.type == "cuda":
+        precision = str(best.precision).removeprefix("torch.")
         return Survey(f"{torch.cuda.get_device_name()}, in {precision}", None)
     fault = None
     if torch.cuda.is_available():
@@ -64,14 +56,14 @@ def survey() -> Survey:
             f"PyTorch cannot compute on it ({_kernel_failure()}). "
             f"This build has kernels for {', '.join(torch.cuda.get_arch_list())}."
         )
-    elif shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
+    elif has_nvidia_driver():
         fault = "This PyTorch is a build without CUDA."
         if torch.version.cuda:
             fault = (
                 f"PyTorch cannot reach it. It needs a driver for CUDA {torch.version.cuda}, "
                 "and CUDA_VISIBLE_DEVICES must not hide it."
             )
-    return Survey(f"the CPU, in {precision}", fault)
+    return Survey.of_cpu(fault)
 
 
 def _kernel_failure() -> str | None:
@@ -81,3 +73,7 @@ def _kernel_failure() -> str | None:
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         return str(error).partition("\n")[0].rstrip(".")
     return None
+
+
+if __name__ == "__main__":
+    print(json.dumps(asdict(survey())))

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from ml.runtime.graph import Arrays
+from ml.network.layout import Arrays
 from ml.scope.ood_detector import APPARENT_BANDS, KINDS
 from ml.scope.point_maps import Perceptron, Spread
 from scope_check.samples import Sample

@@ -25,7 +25,7 @@ from app.site.client import Connections
 from app.studies.states import ImportTerms
 from benchmarks.rig.processes import kill_with_children, wait_for
 from ml.evaluation.calibration import Calibration
-from ml.network import initial_weights, weights
+from ml.network import weights
 from ml.scope.populations import Population, Scope
 
 PASSWORD = "a long enough phrase"
@@ -63,8 +63,10 @@ def import_folder(node, folder, table=None, correct=False):
 
 
 def serve_a_useless_model(node):
-    blind = initial_weights.from_scratch(0)
-    blind["fc.weight"].zero_()
+    from ml.network import initial_weights, tensors  # Most tests need no PyTorch.
+
+    blind = tensors.as_arrays(initial_weights.from_scratch(0))
+    blind["fc.weight"].fill(0)
     version = ModelVersion(
         weights=node.weights.add(weights.to_bytes(blind)),
         input_size=64,

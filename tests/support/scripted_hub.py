@@ -5,7 +5,7 @@ import threading
 from dataclasses import asdict
 
 import httpx
-import torch
+import numpy as np
 from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 
@@ -20,14 +20,14 @@ from app.protocol.invitation import InvitationText
 from app.site import adoption
 from ml.evaluation.metrics import Tally
 from ml.federated.deltas import UPDATE_LEVELS, Delta
-from ml.network import weights
+from ml.network.layout import SHAPES
 from ml.scope.populations import DIMENSIONS
 from tests.support.nodes import SPEAKING, answer_hub_calls, client_of
 from worker.tasks import WORK
 
 
 def constant_weights(value):
-    return {name: torch.full(tensor.shape, value) for name, tensor in weights.layout().items()}
+    return {name: np.full(shape, value, np.float32) for name, shape in SHAPES.items()}
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from app.hub.tables import Round
 from app.protocol.messages import agrees_to
 from app.site.tables import Consent
 from ml.network import initial_weights, weights
+from ml.network.tensors import as_tensors
 from tests.support.nodes import problem_of
 from tests.support.scripted_hub import ScriptedHub, states, tally
 
@@ -39,7 +40,9 @@ def test_a_round_averages_by_examples_pools_the_scores_and_serves(make_node, dat
     assert report["validation"]["recall"] == 38 / 40
     served = north.check_in()["promoted"]
     assert served["id"] == report["version"]
-    result = weights.from_bytes(north.http.get(f"/hub/weights/{served['weights']}").content)
+    result = as_tensors(
+        weights.from_bytes(north.http.get(f"/hub/weights/{served['weights']}").content)
+    )
     expected = {name: tensor - 0.05 for name, tensor in initial_weights.from_scratch(7).items()}
     torch.testing.assert_close(result, expected)
 

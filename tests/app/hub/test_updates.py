@@ -1,8 +1,8 @@
 """What the hub does with an update that is broken, repeated, stale or out of proportion."""
 
 import imagecodecs
+import numpy as np
 import pytest
-import torch
 
 from app.core.blobs import digest_of
 from ml.evaluation.metrics import Tally
@@ -37,12 +37,12 @@ def test_each_fault_is_refused_by_name_and_the_site_may_try_again(hub):
         "not a safetensors file": imagecodecs.zstd_encode(b"\x80\x04a pickle"),
         "a safetensors file": imagecodecs.zstd_encode(len(HUGE).to_bytes(8, "little") + HUGE),
         "bn1.bias is missing": altered(**{"bn1.bias": None}),
-        "extra is not part": altered(extra=torch.zeros(1)),
-        "shape [3], not [2]": altered(**{"fc.bias": torch.zeros(3, dtype=torch.int8)}),
-        "torch.int64, not torch.int8": altered(**{"fc.bias": torch.tensor([0, 1])}),
-        "fc.bias/scale holds NaN": altered(**{"fc.bias/scale": torch.tensor([[torch.nan]])}),
-        "an infinity": altered(**{"fc.bias/scale": torch.tensor([[-torch.inf]])}),
-        "too large for a weight": altered(**{"fc.bias/scale": torch.tensor([[1e38]])}),
+        "extra is not part": altered(extra=np.zeros(1, np.float32)),
+        "shape [3], not [2]": altered(**{"fc.bias": np.zeros(3, np.int8)}),
+        "int64, not int8": altered(**{"fc.bias": np.array([0, 1])}),
+        "fc.bias/scale holds NaN": altered(**{"fc.bias/scale": np.float32([[np.nan]])}),
+        "an infinity": altered(**{"fc.bias/scale": np.float32([[-np.inf]])}),
+        "too large for a weight": altered(**{"fc.bias/scale": np.float32([[1e38]])}),
     }
     for cause, content in faults.items():
         response = site.send_update(1, content=content)

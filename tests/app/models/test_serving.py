@@ -12,6 +12,7 @@ from ml.evaluation.metrics import Tally
 from ml.evaluation.scoring import Scorer
 from ml.imaging.decoding import decode, network_input
 from ml.network import initial_weights, weights
+from ml.network.tensors import as_arrays, as_tensors
 from ml.progress import ignore_progress
 from ml.scope.age_bands import AgeBand
 from tests.support import films
@@ -27,7 +28,7 @@ def test_a_network_that_is_far_off_in_8_bits_is_served_in_fp32_by_every_process(
     touchy = initial_weights.from_scratch(0)
     touchy["fc.weight"] *= 3000
     first, second = make_node(), make_node()
-    network = Network(weights=first.weights.add(weights.to_bytes(touchy)), input_size=64)
+    network = Network(weights=first.weights.add(weights.to_bytes(as_arrays(touchy))), input_size=64)
     exact = Scorer(touchy).film_log_odds(films.pixels())
 
     assert networks.precision_of(first, network) is None
@@ -64,7 +65,7 @@ def test_real_films_get_what_fp32_pytorch_gives_them(serving_node, real_images):
     version = served(serving_node)
     files = folders.files_under(real_images / "kermany-224" / "train")[::100]
     inputs = [network_input(decode(file.read_bytes()), version.input_size) for file in files]
-    exact = Scorer(weights.from_bytes(serving_node.weights.read(version.weights)))
+    exact = Scorer(as_tensors(weights.from_bytes(serving_node.weights.read(version.weights))))
     got = [each.mean() for each in networks.classifier(serving_node, version).each(inputs)]
 
     assert got == pytest.approx([exact.film_log_odds(film) for film in inputs], abs=0.15)

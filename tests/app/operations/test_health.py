@@ -3,11 +3,11 @@
 import errno
 import json
 import logging
+import os
 import shutil
 from types import SimpleNamespace
 
 import pytest
-import torch
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.core import logs
@@ -36,10 +36,11 @@ def test_the_doctor_names_what_a_stopped_and_empty_node_lacks(examine, redis_url
     assert "Too little data. Training needs 10 more patients" in found["data"]
 
 
-def test_the_doctor_names_the_broker_the_disk_and_the_gpu(examine, monkeypatch):
+def test_the_doctor_names_the_broker_the_disk_and_the_gpu(examine, monkeypatch, tmp_path):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100_000_000))
-    monkeypatch.setattr(shutil, "which", lambda name: name)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    (driver := tmp_path / "nvidia-smi").touch(mode=0o755)
+    monkeypatch.setenv("PATH", str(driver.parent), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     found = examine(broker_url=f"redis://:hunter2@127.0.0.1:{free_port()}")
 
     assert found["broker"].startswith("FAULT")
@@ -47,6 +48,7 @@ def test_the_doctor_names_the_broker_the_disk_and_the_gpu(examine, monkeypatch):
     assert "hunter2" not in found["broker"]
     assert found["disk"].startswith("FAULT 0.1 GB is free")
     assert found["gpu"].startswith("FAULT There is an NVIDIA GPU.")
+    assert "CUDA" in found["gpu"]
 
 
 def test_the_doctor_names_a_database_that_is_down(examine):

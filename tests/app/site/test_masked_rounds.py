@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-import torch
 
 from app.core.database import now
 from app.core.errors import Conflict
@@ -40,7 +39,7 @@ def step_taken(hub, number):
 
 
 def likeness(one, other):
-    return float(torch.cosine_similarity(one.flatten(), other.flatten(), dim=0))
+    return float(np.vdot(one, other) / np.linalg.norm(one) / np.linalg.norm(other))
 
 
 def fall_silent(hub, name):
@@ -167,7 +166,7 @@ def test_after_a_garbage_sum_the_run_goes_on_and_finds_the_broken_site(hub, memb
     assert (again["position"], again["run_ending"]) == (1, "completed")
     assert states(again) == {"A": "set_aside", "B": "done", "C": "done", "D": "done"}
     assert hub.stored_round(2).base_weights == hub.stored_round(1).base_weights
-    assert not torch.equal(*deltas)  # It did not make the same update for another group.
+    assert not np.array_equal(*deltas)  # It did not make the same update for another group.
 
 
 def test_with_two_left_only_a_site_that_allows_it_sends_a_readable_update(hub, members):

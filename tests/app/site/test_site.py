@@ -4,8 +4,8 @@ import json
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
-import torch
 from sqlalchemy import delete, select
 
 from app.core.blobs import digest_of
@@ -23,8 +23,6 @@ from app.site.participation import Participation
 from app.site.workspace import Workspace
 from app.studies.tables import Image
 from ml.federated.deltas import Delta
-from ml.training import local_training
-from ml.training.dataset import Dataset
 from tests.support import films
 from tests.support.nodes import answer_hub_calls, client_of, import_folder, problem_of
 from tests.support.scripted_hub import constant_delta, constant_weights, states, work_off
@@ -114,10 +112,10 @@ def test_only_an_accepted_updates_rounding_error_is_carried(node):
         recipe = RecipeRequest(start="scratch", rounds=9).resolve(None)
         order = {"round_number": position, "run_id": 1, "position": position, "seed": 0}
         order = TrainingOrder(**order, recipe=recipe, weights="0" * 64, last_accepted=last_accepted)
-        workspace = Workspace(node, order, 16, Dataset([], 64, node.cache))
+        workspace = Workspace(node, order, 16, [])
         workspace.clear_others()
-        delta = constant_weights(0.0) | {"fc.bias": torch.tensor([0.7, 0.03])}
-        workspace.finish(local_training.Update(delta, 10, 0.5))
+        delta = constant_weights(0.0) | {"fc.bias": np.float32([0.7, 0.03])}
+        workspace.finish(delta, 10, 0.5)
         content = workspace.readable()
         return digest_of(content), Delta.unpack(content).codes["fc.bias"].tolist()
 

@@ -1,25 +1,25 @@
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ml.federated import aggregation, bounds
 from ml.federated.deltas import Delta
+from ml.network import weights
 
 MOVES = st.floats(-5, 5, width=32)
 SITES = st.lists(st.tuples(st.integers(100, 10**5), st.floats(1e-3, 1e6)), min_size=1, max_size=9)
 
 
 def test_the_worked_example():
-    updates = [({"w": torch.tensor(0.4)}, 100), ({"w": torch.tensor(-0.2)}, 300)]
+    updates = [({"w": np.float32(0.4)}, 100), ({"w": np.float32(-0.2)}, 300)]
 
     assert aggregation.mean(updates)["w"] == pytest.approx(-0.05)
 
 
 @given(st.lists(st.tuples(MOVES, st.integers(1, 10**5)), min_size=1))
 def test_the_mean_is_weighted_by_examples(sites):
-    result = aggregation.mean(({"w": torch.tensor(move)}, count) for move, count in sites)
+    result = aggregation.mean(({"w": np.float32(move)}, count) for move, count in sites)
     moves, counts = zip(*sites, strict=True)
 
     assert result["w"].item() == pytest.approx(np.average(moves, weights=counts), abs=1e-4)
@@ -33,15 +33,12 @@ def test_nothing_to_aggregate_is_an_error(by_median, tmp_path):
 
 @pytest.mark.parametrize("sites", [1, 2, 5, 6])
 def test_the_median_read_in_parts_is_numpys(sites, tmp_path):
-    draw = torch.Generator().manual_seed(sites)
-    deltas = [
-        {"b": torch.randn(3, 5, generator=draw), "a": torch.randn(4, generator=draw)}
-        for _ in range(sites)
-    ]
+    draw = np.random.default_rng(sites).standard_normal
+    deltas = [{"b": draw((3, 5), np.float32), "a": draw(4, np.float32)} for _ in range(sites)]
     result = aggregation.median(iter(deltas), tmp_path, values_at_once=17)
 
     for name in "ab":
-        assert result[name].numpy() == pytest.approx(np.median([d[name] for d in deltas], axis=0))
+        assert result[name] == pytest.approx(np.median([d[name] for d in deltas], axis=0))
 
 
 @given(SITES, st.integers(10, 10**7), st.floats(0, 1e15))
@@ -73,22 +70,23 @@ def test_sites_of_unlike_size_that_learn_alike_are_left_alone():
 
 @given(st.lists(st.lists(MOVES, min_size=4, max_size=4), min_size=1), st.sampled_from([7, 63]))
 def test_rounding_is_off_by_half_a_step_at_most_and_knows_its_norm(rows, levels):
-    exact = {"w": torch.tensor(rows)}
+    exact = {"w": np.float32(rows)}
     delta = Delta.rounded(exact, levels)
     values = delta.values()["w"]
 
-    assert delta.codes["w"].abs().max() <= levels
-    assert ((values - exact["w"]).abs() <= delta.scales["w"] * 0.5001 + 1e-35).all()
-    assert delta.norm() == pytest.approx(values.double().norm().item(), rel=1e-5, abs=1e-30)
+    assert abs(delta.codes["w"]).max() <= levels
+    assert (abs(values - exact["w"]) <= delta.scales["w"] * 0.5001 + 1e-35).all()
+    assert delta.norm() == pytest.approx(np.linalg.norm(values.astype(float)), rel=1e-5, abs=1e-30)
 
 
 def test_with_its_error_carried_rounding_does_not_add_up():
-    move = torch.randn(8, 500, generator=torch.Generator().manual_seed(0))
+    move = np.random.default_rng(0).standard_normal((8, 500), np.float32)
     sent, error = 0, 0
     for _ in range(50):
         exact = {"w": move + error}
         delta = Delta.rounded(exact, 7)
-        sent, error = sent + delta.values()["w"], delta.error(exact)["w"]
+        kept = weights.as_stored(weights.to_bytes_in_bf16(delta.error(exact)))
+        sent, error = sent + delta.values()["w"], kept["w"]
     uncarried = 50 * Delta.rounded({"w": move}, 7).values()["w"]
 
-    assert (sent - 50 * move).norm() < (uncarried - 50 * move).norm() / 30
+    assert np.linalg.norm(sent - 50 * move) < np.linalg.norm(uncarried - 50 * move) / 30

@@ -1,18 +1,18 @@
 import itertools
+import math
 import random
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ml.federated import masking, secret_sharing
 from ml.federated.grid import Grid, length_of, stated_norm
 from ml.federated.masking import Group, Member
-from ml.network import weights
+from ml.network.layout import SHAPES, trained_names
 
-LAST_LAYER = weights.trained_names(4)
+LAST_LAYER = trained_names(4)
 
 
 def group_of(count, seed):
@@ -73,17 +73,15 @@ def test_any_three_shares_give_the_secret(polynomial):
 
 @pytest.mark.parametrize(("sites", "bits"), [(3, 6), (15, 8), (18, 8), (100, 11)])
 def test_an_upload_takes_the_fewest_bits(sites, bits):
-    grid = Grid(weights.trained_names(0), [100] * sites, [1.0] * sites)
-    count = sum(tensor.numel() for tensor in weights.layout().values())
+    grid = Grid(trained_names(0), [100] * sites, [1.0] * sites)
+    count = sum(map(math.prod, SHAPES.values()))
     assert grid.packed_bytes / count == pytest.approx(bits / 8, rel=1e-3)
 
 
 @pytest.mark.parametrize("admits_it", [True, False])
 def test_a_site_that_is_100_times_too_long_is_bounded_even_if_it_hides_that(admits_it):
-    torch.manual_seed(0)
-    deltas = [
-        {name: torch.randn(weights.layout()[name].shape) for name in LAST_LAYER} for _ in "ABCDE"
-    ]
+    draw = np.random.default_rng(0).standard_normal
+    deltas = [{name: draw(SHAPES[name], np.float32) for name in LAST_LAYER} for _ in "ABCDE"]
     norms = [stated_norm(each) for each in deltas]
     usual = length_of([*deltas[0].values()])
     deltas[0] = {name: 100 * tensor for name, tensor in deltas[0].items()}

@@ -16,7 +16,7 @@ from ml.paper.architectures import ALEXNET, BN, GN, VGG, architecture
 from ml.paper.design import Preset, Run
 from ml.paper.running import Laboratory, UnusableData
 from ml.progress import ignore_progress
-from ml.training.dataset import Example
+from ml.training.examples import Example
 from tests.support import films
 
 

@@ -13,9 +13,11 @@ from ml.imaging.decoding import decode, network_input
 from ml.labels import Finding
 from ml.network import initial_weights
 from ml.network.se_resnet import SEResNet18, standardise
+from ml.network.tensors import as_arrays, as_tensors
 from ml.training import local_training, losses
 from ml.training.augmentation import Augmentation, augment
-from ml.training.dataset import Dataset, Example
+from ml.training.dataset import Dataset
+from ml.training.examples import Example
 from ml.training.hardware import CPU, Hardware, survey
 from ml.training.learner import Learner
 from ml.training.plan import TrainingPlan, learning_rate
@@ -59,7 +61,7 @@ def test_one_full_batch_sgd_step_on_unequal_sites_is_that_step_on_the_pooled_dat
     )
     sites = [examples[:1], examples[1:4], examples[4:]]
     updates = [local_training.train(start, dataset_of(site), plan, CPU) for site in sites]
-    federated = aggregation.mean((update.delta, update.examples) for update in updates)
+    federated = as_tensors(aggregation.mean((as_arrays(u.delta), u.examples) for u in updates))
 
     pooled, network = dataset_of(examples), SEResNet18()
     network.load_state_dict(start)
@@ -72,7 +74,7 @@ def test_one_full_batch_sgd_step_on_unequal_sites_is_that_step_on_the_pooled_dat
         return (torch.cat(moved) - step).norm() / step.norm()
 
     assert error(federated) < 0.005
-    assert error(aggregation.mean((update.delta, 1) for update in updates)) > 0.1
+    assert error(as_tensors(aggregation.mean((as_arrays(u.delta), 1) for u in updates))) > 0.1
 
 
 def test_a_seed_repeats_bit_for_bit_whatever_the_order_of_import(start, examples, dataset_of):
