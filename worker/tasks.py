@@ -11,6 +11,7 @@ from app.jobs.tables import JobKind
 from app.operations import validating
 from app.site import adoption, masked_updates
 from app.site import tasks as site
+from worker.renewal import Activity
 
 NICENESS = max(10, os.getpriority(os.PRIO_PROCESS, 0))
 """A radiologist's film comes before training."""
@@ -26,13 +27,14 @@ WORK: dict[JobKind, running.Work] = {
 }
 
 
-def create_worker(node: Node, stopping: threading.Event) -> Celery:
+def create_worker(node: Node, stopping: threading.Event, activity: Activity) -> Celery:
     app = celery_app(node)
 
     def register(kind: JobKind) -> None:
         def task(job_id: str) -> None:
             os.setpriority(os.PRIO_PROCESS, 0, NICENESS)
-            running.run(node, job_id, WORK[kind], stopping)
+            with activity.task():
+                running.run(node, job_id, WORK[kind], stopping)
 
         app.task(task, name=task_name(kind), shared=False)
 
