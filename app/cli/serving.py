@@ -26,6 +26,7 @@ def serve(
     ] = False,
 ) -> None:
     """Serve the API and the pages, and run the worker."""
+    memory.use_one_heap()
     with memory.lasting_imports():
         from app.server import serve
 

@@ -7,9 +7,6 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import PurePath
 
-import openpyxl
-from bs4.dammit import UnicodeDammit
-
 MAX_TABLE_BYTES = 20_000_000
 MAX_WORKBOOK_BYTES = 200_000_000
 """Unpacked."""
@@ -39,6 +36,8 @@ def sheets(content: bytes) -> Iterator[Rows]:
         raise UnusableTable(
             "The workbook is in Excel's old format, or has a password. Save it as xlsx."
         )
+    from bs4.dammit import UnicodeDammit  # Slow to load, and few starts need it.
+
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return (_guarded(_split(text, delimiter)) for delimiter in ",;\t")
 
@@ -48,6 +47,8 @@ def _split(text: str, delimiter: str) -> Rows:
 
 
 def _workbook(content: bytes) -> list[Rows]:
+    import openpyxl  # Slow to load, and few starts need it.
+
     try:
         unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
         if unpacked <= MAX_WORKBOOK_BYTES:

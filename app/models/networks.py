@@ -3,6 +3,8 @@
 import threading
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import safetensors.numpy
 
@@ -13,6 +15,7 @@ from ml.files import write_atomically
 from ml.network import weights
 from ml.runtime import openvino, precision
 from ml.runtime.compiled_cache import CompiledCache
+from ml.runtime.cores import CORES
 from ml.runtime.openvino import CompiledNetwork
 from ml.scope import ood_detector
 from ml.scope.ood_detector import OodDetector
@@ -97,7 +100,10 @@ class Classifiers:
         if chosen:
             compiled = openvino.classifier(tensors, size, in_8_bits=chosen == IN_8_BITS)
         else:
-            rounded, exact = (openvino.classifier(tensors, size, each) for each in (True, False))
+            with ThreadPoolExecutor(min(CORES, 2)) as pool:
+                rounded, exact = pool.map(
+                    partial(openvino.classifier, tensors, size), (True, False)
+                )
             chosen = IN_8_BITS if precision.is_close_enough(rounded, exact, size) else IN_FP32
             write_atomically(self._node.precisions / name, chosen.encode())
             compiled = rounded if chosen == IN_8_BITS else exact

@@ -30,7 +30,7 @@ class CompiledCache:
         """None also for a damaged file, which OpenVINO might load, and answer wrongly with."""
         file = self._file(name)
         with suppress(OSError, RuntimeError), file.open("rb", buffering=0) as stored:
-            expected, blob = stored.read(_HASH_BYTES), stored.read()
+            expected, blob = stored.read(_HASH_BYTES), bytearray(stored.read())
             if _hash(file, blob) == expected:
                 os.utime(file)
                 return CompiledNetwork(blob)
@@ -48,7 +48,7 @@ class CompiledCache:
         return self._folder / f"{name}.{_build()}{_SUFFIX}"
 
 
-def _hash(file: Path, blob: bytes) -> bytes:
+def _hash(file: Path, blob: bytearray) -> bytes:
     digest = hashlib.sha256(file.name.encode())
     digest.update(blob)
     return digest.digest()

@@ -31,9 +31,9 @@ class CompiledNetwork:
     Each core needs a copy, since only a single stream runs in its caller's own thread.
     """
 
-    def __init__(self, blob: bytes, first_copy: openvino.InferRequest | None = None) -> None:
+    def __init__(self, blob: bytearray, first_copy: openvino.InferRequest | None = None) -> None:
         self.blob = blob
-        """As OpenVINO exports it. More copies are made from this, so no graph is kept."""
+        """As OpenVINO exports it. Copies are made from it and go on reading it, so it must stay."""
         self._cores = threading.Semaphore(SERVING_THREADS)
         self._lock = threading.Lock()
         self._idle = [(first_copy or self._copy(), time.monotonic())]
@@ -42,10 +42,11 @@ class CompiledNetwork:
     @classmethod
     def of_graph(cls, image: Node, answer: Node) -> "CompiledNetwork":
         compiled = openvino.compile_model(openvino.Model([answer], [image]), "CPU", _OPTIONS)
-        return cls(compiled.export_model().getvalue(), compiled.create_infer_request())
+        return cls(bytearray(compiled.export_model().getbuffer()), compiled.create_infer_request())
 
     def _copy(self) -> openvino.InferRequest:
-        return openvino.Core().import_model(self.blob, "CPU", _OPTIONS).create_infer_request()
+        shared = openvino.Tensor(np.frombuffer(self.blob, np.uint8), shared_memory=True)
+        return openvino.Core().import_model(shared, "CPU", _OPTIONS).create_infer_request()
 
     def __call__(self, pixels: Pixels) -> np.ndarray:
         with self._cores:

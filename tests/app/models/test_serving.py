@@ -1,5 +1,7 @@
 """One compiled network answers for a version, wherever it is asked."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from ml.imaging.decoding import decode, network_input
 from ml.network import initial_weights, weights
 from ml.network.tensors import as_arrays, as_tensors
 from ml.progress import ignore_progress
+from ml.runtime.openvino import CompiledNetwork
 from ml.scope.age_bands import AgeBand
 from tests.support import films
 from tests.support.nodes import client_of, import_folder, predict
@@ -69,3 +72,42 @@ def test_real_films_get_what_fp32_pytorch_gives_them(serving_node, real_images):
     got = [each.mean() for each in networks.classifier(serving_node, version).each(inputs)]
 
     assert got == pytest.approx([exact.film_log_odds(film) for film in inputs], abs=0.15)
+
+
+def test_a_restart_loads_what_was_compiled_and_gets_the_same_bits(make_node, monkeypatch):
+    def answers():
+        node, film = make_node(shipped_model=True), decode(films.film())
+        by_place = networks.classifier(node, served(node))(network_input(film, 224))
+        return by_place.tolist(), networks.detector(node).point(network_input(film, 128)).tolist()
+
+    compiled = answers()
+    monkeypatch.delattr(CompiledNetwork, "of_graph")
+
+    assert answers() == compiled
+
+
+def test_damaged_weights_do_not_outlast_their_repair(make_node):
+    node = make_node(shipped_model=True)
+    version, film = served(node), network_input(decode(films.film()), 224)
+    file = node.weights.path(version.weights)
+    whole = file.read_bytes()
+    damaged = weights.as_stored(whole)
+    damaged["fc.bias"][1] += 5
+    file.write_bytes(weights.to_bytes(damaged))
+    wrong = networks.classifier(node, version)(film).mean()
+    file.write_bytes(whole)
+
+    assert networks.classifier(make_node(), version)(film).mean() == pytest.approx(
+        wrong - 5, abs=0.1
+    )
+
+
+def test_an_unused_network_is_released_and_the_served_one_stays(serving_node):
+    node, version = serving_node, served(serving_node)
+    other = Network(weights=version.weights, input_size=64)
+    kept, unused = (weakref.ref(networks.classifier(node, each)) for each in (version, other))
+
+    networks.release_unused(node, version, seconds=3600)
+    assert unused()
+    networks.release_unused(node, version, seconds=0)
+    assert (unused(), kept()) == (None, networks.classifier(node, version))
