@@ -71,7 +71,7 @@ def test_a_round_survives_a_dropout_at_each_step_and_gives_the_mean_of_the_rest(
     assert (report["masked"], report["state"]) == (True, "closed")
     assert "".join(state[0] for state in states(report).values()) == "ddddaa"
     assert likeness(step_taken(hub, 1), sum(deltas)) > 0.99
-    assert 0.95 < step_taken(hub, 1).norm() / (sum(deltas) / 4).norm() < 1.05
+    assert 0.95 < np.linalg.norm(step_taken(hub, 1)) / np.linalg.norm(sum(deltas) / 4) < 1.05
     first, second = (request.content[-100_000:] for request in a.sent("masked"))
     assert sum(map(int.__eq__, first, second)) < 1000  # Fresh masks.
     assert not any(each.sent("update") for each in members.all)
