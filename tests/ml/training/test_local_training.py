@@ -7,6 +7,7 @@ import safetensors.torch
 import torch
 from torch.nn import functional
 
+from ml import processor
 from ml.evaluation.scoring import Scorer
 from ml.federated import aggregation
 from ml.imaging.decoding import decode, network_input
@@ -194,11 +195,11 @@ def test_mixed_precision_takes_nearly_the_same_step(start, examples, dataset_of,
 
 @pytest.mark.parametrize(
     ("features", "precision"),
-    [({"avx2": True}, torch.float32), ({"avx512_bf16": True}, torch.bfloat16)],
+    [(frozenset({"avx2"}), torch.float32), (frozenset({"avx512_bf16"}), torch.bfloat16)],
 )
 def test_bf16_only_where_the_processor_has_it(monkeypatch, features, precision):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    monkeypatch.setattr(processor, "features", lambda: features)
 
     assert Hardware.best() == Hardware(CPU.device, precision)
 
