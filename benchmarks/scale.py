@@ -18,7 +18,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 from sqlalchemy import select
 
 from app.hub.tables import Round
@@ -31,7 +30,7 @@ from benchmarks.rig.servers import Served
 from benchmarks.rig.simulated_site import POLL_SECONDS, MakeUpdate, SimulatedSite
 from ml.federated.deltas import UPDATE_LEVELS, Delta
 from ml.federated.masking import Group, Member
-from ml.network import weights
+from ml.network.layout import SHAPES
 
 IDLE_SECONDS, STEADY_SECONDS = 2, 5
 MASKING_AT_ONCE = 4
@@ -40,7 +39,8 @@ MASKING_AT_ONCE = 4
 
 def readable_updates(count: int) -> list[MakeUpdate]:
     """Each is a different file."""
-    noise = {name: torch.randn(each.shape) / 1000 for name, each in weights.layout().items()}
+    draw = np.random.default_rng(0).standard_normal
+    noise = {name: draw(shape, np.float32) / 1000 for name, shape in SHAPES.items()}
     delta = Delta.rounded(noise, UPDATE_LEVELS)
 
     def maker(factor: float) -> MakeUpdate:

@@ -20,6 +20,7 @@ from app.models import registry
 from app.models.version import ModelVersion
 from ml.evaluation.scoring import Scorer
 from ml.network import weights
+from ml.network.tensors import as_tensors
 
 
 def from_dicom(file: io.BytesIO) -> Image.Image:
@@ -37,7 +38,7 @@ class Pneumonia(litserve.LitAPI):  # type: ignore[misc]
             (registry.SHIPPED / "version.json").read_bytes()
         )
         self.scorer = Scorer(
-            weights.from_bytes((registry.SHIPPED / "weights.safetensors").read_bytes())
+            as_tensors(weights.from_bytes((registry.SHIPPED / "weights.safetensors").read_bytes()))
         )
 
     def decode_request(self, request: Request) -> Tensor:
