@@ -59,6 +59,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as home,
         servers.serving(Path(home)) as served,
         sync_playwright() as playwright,
+        ThreadPoolExecutor(1) as beside,
     ):
         for number, film in enumerate(islice(films, STUDIES)):
             served.admin.post(
@@ -91,13 +92,12 @@ def main() -> None:
         page.goto(f"{served.admin.base_url}/studies/{ids[0]}")
         page.fill("#search", "large")
         target = Target(served.port, load.films(given.originals), token)
-        idle = target.closed_loop(1, 3).median_ms
+        idle = beside.submit(target.closed_loop, 1, 3).result().median_ms
         forget_previews(served)
-        with ThreadPoolExecutor(1) as beside:
-            loaded = beside.submit(target.closed_loop, 1, 3)
-            for _ in range(STUDIES - 1):
-                page.evaluate("document.getElementById('go-next').click()")
-                time.sleep(0.25)
+        loaded = beside.submit(target.closed_loop, 1, 3)
+        for _ in range(STUDIES - 1):
+            page.evaluate("document.getElementById('go-next').click()")
+            time.sleep(0.25)
         busy = loaded.result()
         print(
             f"/predict while skipping: median {busy.median_ms:.1f} ms against {idle:.1f} idle, "

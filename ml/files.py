@@ -1,11 +1,14 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_LARGE_BYTES = 2_000_000
 
 
 @contextmanager
@@ -43,6 +46,9 @@ def sync(path: str | Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        # A large film is seldom read again soon, and would push the database out of the cache.
+        if sys.platform == "linux" and os.fstat(descriptor).st_size > _LARGE_BYTES:
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     finally:
         os.close(descriptor)
 

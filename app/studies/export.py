@@ -78,7 +78,7 @@ def _key_image(images: list[_Row]) -> _Row:
     """As `Study.key_image` chooses."""
     if len(images) > 1:
         images = [row for row in images if ImageRow(_NAMES, row).may_be_frontal] or images
-        return max(images, key=lambda row: (_priority(row), not row.is_copy))
+        return max(images, key=lambda row: (bool(row.made_at), not row.is_copy, _priority(row)))
     return images[0]
 
 

@@ -37,7 +37,7 @@ class Arrival:
 
     file: Incoming
     pixel_digest: str
-    stream_digest: str | None
+    overview_digest: str | None
     """The same as `pixel_digest` for a film that has not been decoded whole."""
     tags: DicomMetadata | None
     rendition: Rendition | None
@@ -142,7 +142,7 @@ def _receive_again(
         orphan_files.release(session, node, image.digest)
         image.digest = orphan_files.admit(session, node, arrival.file)
         image.is_dicom, image.file_name = is_dicom, arrival.file_name
-        image.stream_digest = arrival.stream_digest or image.stream_digest
+        image.overview_digest = arrival.overview_digest or image.overview_digest
     if image.digest == arrival.file.digest:
         arrival.file.admit()  # It replaces a stored copy that is missing or damaged.
     if image.file_damaged:
@@ -191,8 +191,8 @@ def _new_image(session: Session, node: Node, arrival: Arrival, alike: list[Image
         id=new_id(),
         digest=orphan_files.admit(session, node, arrival.file),
         pixel_digest=arrival.pixel_digest,
-        stream_digest=arrival.stream_digest,
-        unmatched=arrival.pixel_digest == arrival.stream_digest,
+        overview_digest=arrival.overview_digest,
+        unmatched=arrival.pixel_digest == arrival.overview_digest,
         is_copy=False,
         file_name=arrival.file_name,
         added_at=now(),

@@ -105,7 +105,9 @@ def _examine(
         pixel_digest, measured = _digest_of(film), measuring.measure(node, version, film)
         file = _write(node, content, opened, sync=False)
     said = film.metadata, film.rendition, upload.path, upload.stated, upload.label is not None
-    return Arrival(file, pixel_digest, film.stream_digest, *said), measured
+    return Arrival(
+        file, pixel_digest, film.overview.digest if film.overview else None, *said
+    ), measured
 
 
 def _write(node: Node, content: bytes, opened: ExitStack, sync: bool) -> Incoming:
@@ -117,7 +119,7 @@ def _write(node: Node, content: bytes, opened: ExitStack, sync: bool) -> Incomin
 
 
 def _digest_of(film: Film) -> str:
-    return film.pixel_digest() if film.is_whole else str(film.stream_digest)
+    return film.overview.digest if film.overview and not film.is_whole else film.pixel_digest()
 
 
 def _store(
@@ -130,9 +132,13 @@ def _store(
 ) -> Receipt:
     if upload.is_withdrawn(session):
         raise InvalidInput("withdrawn", "The image was deleted while it was being read.")
-    if arrival.pixel_digest == arrival.stream_digest:
-        known_pixels = records.pixels_of_stream(session, arrival.pixel_digest, arrival.file.digest)
+    if arrival.pixel_digest == arrival.overview_digest:
+        known_pixels = records.pixels_of_overview(
+            session, arrival.pixel_digest, arrival.file.digest
+        )
         arrival = replace(arrival, pixel_digest=known_pixels)
+    elif arrival.overview_digest:
+        records.settle(session, arrival.overview_digest, arrival.pixel_digest)
     if upload.label and not records.same_pixels(session, arrival.pixel_digest, arrival.file.digest):
         known = replace(Known.from_tags(arrival.tags), rendition=arrival.rendition)
         if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):

@@ -1,6 +1,6 @@
-"""Finding the copies, in other formats, of a large JPEG 2000 that was scored at a smaller size.
+"""Finding the copies, such as PNGs, of a large DICOM that was scored at a smaller size.
 
-That takes the whole film, and a second or more. So it is done when the node has nothing to score,
+That takes the whole film, and up to seconds. So it is done when the node has nothing to score,
 or when the film is labelled. Until then the film neither trains nor validates.
 """
 
@@ -53,9 +53,7 @@ def _match(node: Node, image_id: str, digest: str) -> None:
         take_lock(session)
         if (image := session.get(Image, image_id)) is None or not image.unmatched:
             return None
-        for each in records.same_pixels(session, image.pixel_digest):
-            each.pixel_digest, each.unmatched = pixel_digest, False
-        session.flush()
+        records.settle(session, image.pixel_digest, pixel_digest)
         alike = records.same_pixels(session, pixel_digest)
         for earlier, later in combinations(alike, 2):
             _join(session, earlier, later)

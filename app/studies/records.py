@@ -12,8 +12,8 @@ OF_THE_PIXELS = ("modality", "view", "body_part", "rendition", "machine", "age_y
 """The tags that hold for a picture, whichever file it comes in."""
 
 _IS_SAME = (Image.pixel_digest == bindparam("pixels")) | (Image.digest == bindparam("file"))
-_SAME_STREAM = select(Image.pixel_digest).where(
-    (Image.stream_digest == bindparam("stream")) | (Image.digest == bindparam("file"))
+_SAME_OVERVIEW = select(Image.pixel_digest).where(
+    (Image.overview_digest == bindparam("overview")) | (Image.digest == bindparam("file"))
 )
 _ANY_SAME = select(Image.id).where(_IS_SAME).limit(1)
 _ALL_SAME = select(Image).where(_IS_SAME).options(joinedload(Image.study)).order_by(Image.added_at)
@@ -59,10 +59,17 @@ def note_purpose(study: Study, validation_only: bool) -> None:
     study.validation_only = validation_only and (study.validation_only or not study.verdict)
 
 
-def pixels_of_stream(session: Session, stream_digest: str, file_digest: str) -> str:
-    """The pixels' digest if an earlier copy has given it. Until then the stream's stands in."""
-    digests = {"stream": stream_digest, "file": file_digest}
-    return session.scalar(_SAME_STREAM, digests) or stream_digest
+def pixels_of_overview(session: Session, overview_digest: str, file_digest: str) -> str:
+    """The pixels' digest if an earlier copy has given it. Until then the overview's stands in."""
+    digests = {"overview": overview_digest, "file": file_digest}
+    return session.scalar(_SAME_OVERVIEW, digests) or overview_digest
+
+
+def settle(session: Session, overview_digest: str, pixel_digest: str) -> None:
+    """Give the pixels' digest to the images that have only the overview's so far."""
+    for image in same_pixels(session, overview_digest):
+        image.pixel_digest, image.unmatched = pixel_digest, False
+    session.flush()
 
 
 def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> list[Image]:
@@ -74,7 +81,7 @@ def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> l
         return []
     alike = list(session.scalars(_ALL_SAME, digests))
     for image in alike:
-        image.pixel_digest, image.unmatched = pixel_digest, pixel_digest == image.stream_digest
+        image.pixel_digest, image.unmatched = pixel_digest, pixel_digest == image.overview_digest
     return alike
 
 

@@ -100,7 +100,9 @@ class Study(Table):
     @property
     def key_image(self) -> "Image":
         """The one that gives the result: the frontal image or, of several, the most suspicious."""
-        return max(self.images, key=lambda e: (e.may_be_frontal, e.priority, not e.is_copy))
+        return max(
+            self.images, key=lambda e: (e.may_be_frontal, bool(e.latest), not e.is_copy, e.priority)
+        )
 
     @property
     def predictions(self) -> list["Prediction"]:
@@ -148,8 +150,8 @@ class Image(Table):
     file_damaged: Mapped[bool] = mapped_column(default=False)
     """Whether the file was missing or damaged when it was last checked."""
     pixel_digest: Mapped[str] = mapped_column(index=True)
-    stream_digest: Mapped[str | None] = mapped_column(index=True)
-    """Of a large JPEG 2000, which is scored without being decoded whole."""
+    overview_digest: Mapped[str | None] = mapped_column(index=True)
+    """Of a large DICOM, which is scored without being drawn whole."""
     unmatched: Mapped[bool] = mapped_column(default=False, index=True)
     """Whether `pixel_digest` is still that one, so that copies in other formats are not known."""
     is_copy: Mapped[bool] = mapped_column(default=False)

@@ -64,7 +64,7 @@ def read_within_limit(file: BinaryIO) -> bytes:
 
 
 def decode(content: bytes, quickly: bool = False) -> Film:
-    """`quickly` leaves a large JPEG 2000 at the size of its overview, for the same input."""
+    """`quickly` leaves a large grey DICOM at the size of its overview, for the same input."""
     if not content:
         raise Unreadable("The file is empty.")
     if content.startswith(b"%PDF"):

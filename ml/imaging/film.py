@@ -47,6 +47,15 @@ class DicomMetadata:
 
 
 @dataclass(frozen=True)
+class Overview:
+    """A large grey DICOM at a fraction of its size. It is the same in each lossless syntax."""
+
+    picture: Image.Image
+    digest: str
+    """Also of the stored values at their full depth, so that it tells near copies apart."""
+
+
+@dataclass(frozen=True)
 class Film:
     picture: Image.Image
     """As a viewer would show it: upright, in 8-bit grey."""
@@ -54,17 +63,14 @@ class Film:
     """None for a plain picture."""
     rendition: Rendition | None = None
     """By its tags and its colours. None for a plain grey picture, which says nothing of it."""
-    overview: Image.Image | None = None
-    """A large DICOM's smaller picture, which is the same in every lossless transfer syntax."""
-    stream_digest: str | None = None
-    """Of a large JPEG 2000. It tells that film from others without decoding it whole."""
+    overview: Overview | None = None
     is_whole: bool = True
     """If not, `picture` is only the overview."""
     reduced: Image.Image = field(init=False)
     """At the usual input size, if it is larger. Smaller inputs come from this at little cost."""
 
     def __post_init__(self) -> None:
-        reduced = self.overview or self.picture
+        reduced = self.overview.picture if self.overview else self.picture
         if min(reduced.size) > USUAL_SIDE:
             reduced = reduced.resize((USUAL_SIDE,) * 2, Image.Resampling.BICUBIC, reducing_gap=1.5)
         object.__setattr__(self, "reduced", reduced)
@@ -74,8 +80,7 @@ class Film:
         cls,
         picture: Image.Image,
         metadata: DicomMetadata | None = None,
-        overview: Image.Image | None = None,
-        stream_digest: str | None = None,
+        overview: Overview | None = None,
     ) -> "Film":
         """From an upright picture, which may still be in colour."""
         rendition = metadata.rendition if metadata else None
@@ -83,7 +88,7 @@ class Film:
             is_capture = metadata and metadata.modality in (None, "OT", "SC")
             rendition = Rendition.RESULT if is_capture else Rendition.COLOURED
         grey = picture if picture.mode == "L" else picture.convert("L")
-        return cls(grey, metadata, rendition, overview, stream_digest)
+        return cls(grey, metadata, rendition, overview)
 
     def pixel_digest(self) -> str:
         """The same for every lossless encoding of one picture."""

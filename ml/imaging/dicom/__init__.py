@@ -6,6 +6,7 @@ import warnings
 import zlib
 from typing import BinaryIO
 
+import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import uid
@@ -15,7 +16,7 @@ from pydicom.filereader import read_dataset, read_preamble
 from ml.imaging import film, memory, wavelet
 from ml.imaging.dicom import display, metadata
 from ml.imaging.dicom.pixels import StoredPixels
-from ml.imaging.film import DicomMetadata, Film
+from ml.imaging.film import DicomMetadata, Film, Overview
 from ml.refusals import TooLarge, Unreadable
 
 # Real files break the standard in small ways, and pydicom's warnings quote the patient's fields.
@@ -29,24 +30,20 @@ def read_metadata(content: bytes) -> DicomMetadata:
 
 def read(content: bytes, quickly: bool) -> Film:
     dataset, stored = _open(content)
-    halvings = _halvings(dataset, film.OVERVIEW_SIDE)
+    halvings, said = _halvings(dataset, film.OVERVIEW_SIDE), metadata.read(dataset)
     with memory.for_pixels(stored.bytes_to_show):
-        overview = _smaller(dataset, stored, halvings, centred=True) if halvings > 1 else None
-        if overview and min(overview.size) <= film.USUAL_SIDE:  # Its shutters leave little.
-            overview = None
-        stream, said = None, metadata.read(dataset)
-        if overview and stored.jpeg2000:
-            stream = hashlib.sha256(stored.jpeg2000.content + overview.tobytes()).hexdigest()
-            if quickly:
-                return Film(overview, said, said.rendition, None, stream, is_whole=False)
-        return Film.of(display.picture(dataset, stored.whole), said, overview, stream)
+        overview = _overview(dataset, stored, halvings) if halvings > 1 else None
+        if overview and quickly:
+            return Film(overview.picture, said, said.rendition, overview, is_whole=False)
+        return Film.of(display.picture(dataset, stored.whole), said, overview)
 
 
 def preview(content: bytes, side: int) -> Image.Image:
     dataset, stored = _open(content)
     halvings = _halvings(dataset, side) if stored.jpeg2000 else 0
     with memory.for_pixels(stored.bytes_to_show):
-        smaller = _smaller(dataset, stored, halvings, centred=False) if halvings else None
+        values = stored.halved(halvings) if halvings else None
+        smaller = None if values is None else _drawn(dataset, values)
         return (smaller or display.picture(dataset, stored.whole)).convert("L")
 
 
@@ -65,13 +62,16 @@ def _halvings(dataset: pydicom.Dataset, side: int) -> int:
     return max(int(min(dataset.Rows, dataset.Columns) // side).bit_length() - 1, 0)
 
 
-def _smaller(
-    dataset: pydicom.Dataset, stored: StoredPixels, halvings: int, centred: bool
-) -> Image.Image | None:
+def _overview(dataset: pydicom.Dataset, stored: StoredPixels, halvings: int) -> Overview | None:
     if (values := stored.halved(halvings)) is None:
         return None
-    if centred:
-        values = wavelet.centred(values, halvings, dataset.Columns, dataset.Rows)
+    picture = _drawn(dataset, wavelet.centred(values, halvings, dataset.Columns, dataset.Rows))
+    if picture is None or min(picture.size) <= film.USUAL_SIDE:  # Its shutters may leave little.
+        return None
+    return Overview(picture, hashlib.sha256(values.tobytes() + picture.tobytes()).hexdigest())
+
+
+def _drawn(dataset: pydicom.Dataset, values: np.ndarray) -> Image.Image | None:
     try:
         return display.picture(dataset, values)
     except display.NeedsEveryPixel:

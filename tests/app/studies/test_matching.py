@@ -1,4 +1,4 @@
-"""A large JPEG 2000 is scored before its copies in other formats are known."""
+"""A large DICOM is scored before its copies as pictures are known."""
 
 import io
 
@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 
 from app.studies import matching
+from ml.imaging import decoding
 from tests.support import films
-from tests.support.nodes import client_of, label, predict
+from tests.support.nodes import client_of, import_folder, label, predict
 
 PIXELS = films.large_pixels()
 
@@ -17,9 +18,13 @@ def admin(serving_node):
     return client_of(serving_node, "admin")
 
 
-def send(admin, compressed, **tags):
-    content = films.as_jpeg_2000(PIXELS, **tags) if compressed else films.dicom(PIXELS, **tags)
-    return predict(admin, content).json()
+def send_dicom(admin, **tags):
+    return predict(admin, films.as_jpeg_2000(PIXELS, **tags)).json()
+
+
+def send_png(admin, **fields):
+    picture = decoding.decode(films.dicom(PIXELS)).picture
+    return predict(admin, films.encode(picture, compress_level=1), **fields).json()
 
 
 def get(admin, answer):
@@ -30,42 +35,53 @@ def exclusions(study):
     return sorted(str(image["exclusion"]) for image in study["images"])
 
 
-@pytest.mark.parametrize("first", [True, False])
-def test_copies_get_one_probability_and_become_one_study_that_trains_once(admin, first):
-    answers = send(admin, first, PatientID="4471"), send(admin, not first)
-    assert answers[0]["probability"] == answers[1]["probability"]
-    study = label(admin, answers[not first]["id"], "normal")
+@pytest.mark.parametrize("png_first", [True, False])
+def test_copies_become_one_study_that_trains_once(admin, png_first):
+    png = send_png(admin) if png_first else None
+    dicom, png = send_dicom(admin, PatientID="4471"), png or send_png(admin)
+    study = label(admin, dicom["id"], "normal")
 
-    assert get(admin, answers[0]) == get(admin, answers[1]) == study
+    assert get(admin, dicom) == get(admin, png) == study
     assert (study["patient_id"], study["reopened"]) == ("4471", False)
     assert (exclusions(study), study["exclusion"]) == (["None", "copy"], None)
-    for compressed in (True, False):
-        again = get(admin, send(admin, compressed))
+    for send in (send_dicom, send_png):
+        again = get(admin, send(admin))
         assert (again["id"], exclusions(again)) == (study["id"], ["None", "copy"])
 
 
 def test_a_copy_under_another_patient_stops_both_from_training(serving_node, admin):
-    plain = send(admin, False, PatientID="a")
-    label(admin, plain["id"], "normal")
-    compressed = send(admin, True, PatientID="b")
+    png = send_png(admin, patient="a")
+    label(admin, png["id"], "normal")
+    dicom = send_dicom(admin, PatientID="b")
     matching.match_all(serving_node)
 
-    assert get(admin, plain)["exclusion"] == get(admin, compressed)["exclusion"] == "two_patients"
+    assert get(admin, png)["exclusion"] == get(admin, dicom)["exclusion"] == "two_patients"
 
 
-def test_the_same_stream_is_known_at_once(serving_node, admin):
-    first, again = send(admin, True, PatientID="a"), send(admin, True, PatientID="a", StudyID="2")
-    other = send(admin, True, PatientID="b")
+def test_another_transfer_syntax_is_known_at_once_and_scores_the_same(admin):
+    first = send_dicom(admin, PatientID="a")
+    assert predict(admin, films.dicom(PIXELS, PatientID="a")).json() == first
+    assert get(admin, send_dicom(admin, PatientID="b"))["two_patients"]
 
-    assert first["id"] == again["id"] != other["id"]
-    assert get(admin, other)["two_patients"]
+    marked = PIXELS.copy()
+    marked[700, 700] += 200
+    assert predict(admin, films.dicom(marked, PatientID="a")).json()["id"] != first["id"]
+
+
+def test_an_import_finds_the_film_that_was_scored(serving_node, admin, tmp_path):
+    scored = send_dicom(admin, PatientID="a")
+    (tmp_path / "films" / "NORMAL").mkdir(parents=True)
+    (tmp_path / "films" / "NORMAL" / "a.dcm").write_bytes(films.dicom(PIXELS, PatientID="a"))
+    import_folder(serving_node, tmp_path / "films")
+
+    assert (get(admin, scored)["verdict"], exclusions(get(admin, scored))) == ("normal", ["None"])
 
 
 def test_a_view_that_rules_the_pixels_out_does_so_in_any_format(admin):
-    send(admin, False, ViewPosition="LL")
+    lateral = send_dicom(admin, ViewPosition="LL")
+    send_png(admin)
 
-    study = label(admin, send(admin, True)["id"], "normal")
-    assert exclusions(study) == ["not_frontal_chest"] * 2
+    assert exclusions(label(admin, lateral["id"], "normal")) == ["not_frontal_chest"] * 2
 
 
 def test_the_preview_is_small_the_film_whole_and_neither_outlasts_it(serving_node, admin):
