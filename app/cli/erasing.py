@@ -21,16 +21,13 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Show what this node holds of one patient, and then remove all of it for good."""
-    from app.core.database import act_as
     from app.operations import erasing
 
     named, node = (
         erasing.Patient(patient=patient, issuer=issuer, even_if_absent=even_if_absent),
         existing_node(),
     )
-    with node.session() as session:
-        act_as(session, COMMAND_LINE.actor)
-        plan = erasing.plan(session, named)
+    plan = erasing.plan(node, named, COMMAND_LINE.actor)
     for study in plan.studies:
         whose = filter(None, [study.patient_id, study.issuer, study.patient_name])
         day = study.taken_on or study.added_at.date()

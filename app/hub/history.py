@@ -34,7 +34,9 @@ _Work = tuple[list[SiteWork], list[UpdateReport]]
 
 def reports(session: Session, which: ColumnElement[bool]) -> list[RoundReport]:
     """Oldest first."""
-    rounds = session.scalars(select(Round).where(which).order_by(Round.number)).all()
+    # A round that this session loaded earlier may have ended since.
+    as_now = select(Round).execution_options(populate_existing=True)
+    rounds = session.scalars(as_now.where(which).order_by(Round.number)).all()
     if not rounds:
         return []
     work = _work(session, Assignment.round_number.in_(select(Round.number).where(which)))

@@ -39,6 +39,7 @@ def _outcomes() -> Select[*tuple[Any, ...]]:
         partition_by=(Image.study_id, Prediction.model_version),
         order_by=(
             may_be_frontal.desc(),
+            Image.is_copy,
             urgency.desc(),
             Prediction.probability.desc(),
             Prediction.id,  # A tie must fall alike whichever day is being counted.

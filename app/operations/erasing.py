@@ -19,9 +19,9 @@ from app.core.lock import take_lock
 from app.core.node import Node
 from app.data.held_tables import HeldTables
 from app.pacs import examinations, inbox
-from app.studies import archive, erasures, records
+from app.studies import archive, erasures, matching, records
 from app.studies.erasures import ListedErasure, fingerprint
-from app.studies.tables import Erasure, Study, whole
+from app.studies.tables import Erasure, Image, Study, whole
 from ml.patients import patient_key
 
 _COMPACTION_OWED = "compaction-owed"
@@ -81,13 +81,16 @@ class _Holdings:
     unfiled: list[Instance]
 
 
-def plan(session: Session, named: Patient) -> ErasurePlan:
-    audit.record_view(session, "previewed", "erasure")
-    return _plan(session, *_chosen(session, named))
+def plan(node: Node, named: Patient, by: str) -> ErasurePlan:
+    _gather_copies(node, named)
+    with node.transaction(by) as session:
+        audit.record_view(session, "previewed", "erasure")
+        return _plan(session, *_chosen(session, named))
 
 
 def erase(node: Node, named: Patient, by: str, seen: Collection[str] | None = None) -> ErasurePlan:
     """`seen` has the studies that the admin was shown, so that nothing else goes unasked."""
+    _gather_copies(node, named)
     with node.transaction(by) as session:
         take_lock(session)
         chosen, others = _chosen(session, named)
@@ -139,6 +142,12 @@ def compact(node: Node) -> bool:
 def compact_if_owed(node: Node) -> None:
     if (node.home / _COMPACTION_OWED).exists():
         compact(node)
+
+
+def _gather_copies(node: Node, named: Patient) -> None:
+    """A copy that came without an id joins the patient's study, and so goes with it."""
+    may_be_theirs = (Study.patient == patient_key(named.patient)) | Study.patient.is_(None)
+    matching.match_all(node, Image.study.has(may_be_theirs | Study.patient_guessed))
 
 
 def _listed_patients(

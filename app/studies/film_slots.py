@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from app.core.node import Node
@@ -24,7 +25,7 @@ class FilmSlots:
         """On a thread of its own for each core, which goes from one film straight to the next."""
         self._callers.add(threading.get_ident())
         try:
-            return self._cores.submit(work).result()
+            return self._cores.submit(copy_context().run, work).result()
         finally:
             self.note_use()
             self._callers.remove(threading.get_ident())

@@ -9,7 +9,7 @@ from app.audit.tables import Topic
 from app.core.blobs import digest_of
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.studies import records
+from app.studies import matching, records
 from app.studies.film_slots import FilmSlots
 from app.studies.tables import Image, Study
 from ml.imaging import decoding
@@ -25,6 +25,7 @@ def keep_out_copies(node: Node, content: bytes, by: Caller) -> str | None:
         pixels = node.service(FilmSlots).score(lambda: decoding.decode(content).pixel_digest())
     except RefusedImage:
         return None
+    matching.match_all(node)
     with node.transaction(by.actor) as session:
         take_lock(session)
         alike = records.same_pixels(session, pixels, digest_of(content))

@@ -1,6 +1,5 @@
 """The one way in for a file: from REST, the pages, the command line and imports."""
 
-import io
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -18,14 +17,14 @@ from app.models import measuring, registry
 from app.models.measuring import Measurement
 from app.models.serving import Known, Rule
 from app.models.version import ModelVersion
-from app.studies import corrections, filing, labelling, pictures, prediction, records
+from app.studies import copies, corrections, filing, labelling, pictures, prediction, records
 from app.studies.batch_writer import BatchWriter
 from app.studies.filing import Arrival
 from app.studies.film_slots import FilmSlots
 from app.studies.identity import Identity, Stated
 from app.studies.states import PLAIN_IMPORT, ImportStatus, ImportTerms, Verdict
 from app.studies.tables import Image, Prediction, Study
-from ml.imaging import decoding, memory
+from ml.imaging import decoding
 from ml.imaging.film import Film
 from ml.refusals import RefusedImage, Unfit
 from ml.runtime.cores import SERVING_THREADS
@@ -67,7 +66,7 @@ def take_in(node: Node, upload: Upload) -> Receipt:
     try:
         with ExitStack() as opened:
             slots = node.service(FilmSlots)
-            with memory.for_file(upload.file.seek(0, io.SEEK_END)):
+            with decoding.room_for(upload.file):
                 arrival, measured = slots.score(lambda: _examine(node, upload, version, opened))
             arrival.file.sync()  # Out here, so that no core waits for the disk.
             receipt = node.service(_writer).commit(
@@ -138,7 +137,7 @@ def _store(
         )
         arrival = replace(arrival, pixel_digest=known_pixels)
     elif arrival.overview_digest:
-        records.settle(session, arrival.overview_digest, arrival.pixel_digest)
+        copies.settle(session, arrival.overview_digest, arrival.pixel_digest)
     if upload.label and not records.same_pixels(session, arrival.pixel_digest, arrival.file.digest):
         known = replace(Known.from_tags(arrival.tags), rendition=arrival.rendition)
         if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):

@@ -34,7 +34,7 @@ def label(session: Session, study_id: str, verdict: Verdict, by: Caller, seen: S
     study.disputed = study.validation_only = False
     if study.reopened or latest != [(verdict, by.actor, False)]:  # It may be sent twice.
         _note(session, study, _labelling(verdict, by, imported=False))
-    _give(session, study, study.images, verdict, is_blind=True)
+    give(session, study, study.images, verdict, is_blind=True)
     return study
 
 
@@ -67,7 +67,7 @@ def import_label(
     if earlier and corrects and (earlier != verdict or study.disputed):
         was, study.disputed = "in conflict" if study.disputed else earlier.in_words, False
         _note(session, study, new)
-        _give(session, study, [*(e for e in study.images if e.verdict), *unlabelled], verdict)
+        give(session, study, [*(e for e in study.images if e.verdict), *unlabelled], verdict)
         return ImportStatus.CORRECTED, f"It was {was}, and is now {verdict.in_words}."
     if earlier and earlier != verdict:
         study.disputed = not by_reader
@@ -83,7 +83,7 @@ def import_label(
         return ImportStatus.HELD_OUT, "The same image has come as a test image before."
     if not earlier:
         _note(session, study, new)
-    _give(session, study, unlabelled, verdict)
+    give(session, study, unlabelled, verdict)
     return _added(session, study)
 
 
@@ -118,7 +118,7 @@ def _note(session: Session, study: Study, new: Labelling) -> None:
     audit.record(session, Topic.STUDY, action, study.id, detail)
 
 
-def _give(
+def give(
     session: Session,
     study: Study,
     images: Iterable[Image],

@@ -4,21 +4,20 @@ That takes the whole film, and up to seconds. So it is done when the node has no
 or when the film is labelled. Until then the film neither trains nor validates.
 """
 
-from itertools import combinations
-
 from sqlalchemy import ColumnElement, select, true
-from sqlalchemy.orm import Session
 
+from app.accounts.roles import Caller, Role
+from app.core.database import THE_NODE
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.models.measuring import Measurement
-from app.studies import filing, integrity, records
+from app.studies import copies, intake, integrity, prediction
 from app.studies.film_slots import FilmSlots
 from app.studies.tables import Image
 from ml.imaging import decoding
 from ml.progress import Progress, ignore_progress
 from ml.refusals import RefusedImage
 
+_MATCHER = Caller(THE_NODE, Role.RADIOLOGIST, THE_NODE)
 _UNMATCHED = select(Image.id, Image.digest).filter_by(unmatched=True, file_damaged=False)
 
 
@@ -51,32 +50,12 @@ def _match(node: Node, image_id: str, digest: str) -> None:
         return integrity.record(node, damaged=[digest])
     with node.transaction() as session:
         take_lock(session)
-        if (image := session.get(Image, image_id)) is None or not image.unmatched:
+        image = session.get(Image, image_id)
+        if image is None or not image.unmatched:
             return None
-        records.settle(session, image.pixel_digest, pixel_digest)
-        alike = records.same_pixels(session, pixel_digest)
-        for earlier, later in combinations(alike, 2):
-            _join(session, earlier, later)
-        records.flag_twins(session, alike)
+        alike = copies.settle(session, image.pixel_digest, pixel_digest)
+        studies = {each.study for each in alike if len(alike) > 1}
+        outdated = [each for study in studies for each in prediction.outdated(study, None)]
+    for each in outdated:  # A copy has learnt its age or its view.
+        intake.score_again(node, each, _MATCHER)
     return None
-
-
-def _join(session: Session, earlier: Image, later: Image) -> None:
-    """As if they had been known for one image. Studies that cannot be merged are flagged."""
-    _share_tags(earlier, later)
-    if earlier.study is not later.study:
-        filing.merge(session, earlier.study, later.study)
-        session.flush()
-    if earlier.study is later.study and not (earlier.is_copy or later.is_copy):
-        copy, original = (later, earlier) if earlier.verdict else (earlier, later)
-        copy.is_copy, copy.verdict = True, original.verdict
-
-
-def _share_tags(one: Image, other: Image) -> None:
-    """A view or an age that rules the pixels out does so in any format."""
-    for name in records.OF_THE_PIXELS:
-        for image, twin in ((one, other), (other, one)):
-            if getattr(image, name) is None:
-                setattr(image, name, getattr(twin, name))
-    for image in (one, other):
-        image.frontal_chest &= not image.known.objection(Measurement(None))

@@ -65,13 +65,6 @@ def pixels_of_overview(session: Session, overview_digest: str, file_digest: str)
     return session.scalar(_SAME_OVERVIEW, digests) or overview_digest
 
 
-def settle(session: Session, overview_digest: str, pixel_digest: str) -> None:
-    """Give the pixels' digest to the images that have only the overview's so far."""
-    for image in same_pixels(session, overview_digest):
-        image.pixel_digest, image.unmatched = pixel_digest, False
-    session.flush()
-
-
 def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> list[Image]:
     """The file counts too, since an earlier release may have drawn it otherwise."""
     # Most films are new. Finding that out without a flush lets a batch share one.

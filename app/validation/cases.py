@@ -12,7 +12,7 @@ from app.core.node import Node
 from app.models.measuring import Measurement
 from app.models.serving import Known
 from app.models.version import ModelVersion
-from app.studies import measurements
+from app.studies import matching, measurements
 from app.studies.image_rows import ImageRow
 from app.studies.tables import Image, Labelling, Study
 from app.validation.training_history import TrainingHistory
@@ -96,6 +96,7 @@ class StoredFilms:
         cls, node: Node, versions: Iterable[ModelVersion], source: Source = Source.ALL
     ) -> "StoredFilms":
         """Those that none of the versions has trained on."""
+        matching.match_all(node, Image.verdict.is_not(None))
         films, left_out = [], Counter[str]()
         with node.transaction() as session:
             histories = [TrainingHistory(session, version) for version in versions]

@@ -33,7 +33,8 @@ async function loadWhole(zoom) {
     await whole.decode();
     film.src = whole.src;
   } catch {
-    if (!signal.aborted) announce("Full detail could not be loaded. Open the study again to retry.", "error");
+    if (signal.aborted) film.dataset.whole = address; // The next study may fail to open.
+    else announce("Full detail could not be loaded. Open the study again to retry.", "error");
   }
   if (!signal.aborted) note.hidden = true;
 }

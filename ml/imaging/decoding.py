@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,6 +16,7 @@ from ml.imaging.film import MAX_FILE_BYTES, DicomMetadata, Film
 from ml.refusals import RefusedImage, TooLarge, Unreadable
 
 Pixels = NDArray[np.uint8]
+_DEFLATED = b"1.2.840.10008.1.2.1.99"
 
 
 def network_input(decoded: Film, size: int) -> Pixels:
@@ -34,9 +35,15 @@ def is_quick_enough(size: int) -> bool:
 
 
 def read_file(path: Path) -> bytes:
+    with _opened(path) as file:
+        return read_within_limit(file)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         with path.open("rb") as file:
-            return read_within_limit(file)
+            yield file
     except OSError as error:
         raise Unreadable(f"{error.strerror}.") from None
 
@@ -44,8 +51,17 @@ def read_file(path: Path) -> bytes:
 @contextmanager
 def holding_stored(path: Path, digest: str) -> Iterator[bytes]:
     """For threads that work side by side: it waits until there is memory for the file."""
-    with memory.for_file(path.stat().st_size if path.is_file() else 0):
+    with _opened(path) as file:
+        room = room_for(file)
+    with room, memory.however_large():
         yield read_stored(path, digest)
+
+
+def room_for(file: BinaryIO) -> AbstractContextManager[None]:
+    """A deflated DICOM may grow to the limit, however small it is."""
+    file.seek(0)
+    is_deflated = _DEFLATED in file.read(4096)
+    return memory.for_file(MAX_FILE_BYTES if is_deflated else file.seek(0, io.SEEK_END))
 
 
 def read_stored(path: Path, digest: str) -> bytes:

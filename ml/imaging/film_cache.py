@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,7 +33,8 @@ class FilmCache:
     ) -> bytes:
         if (content := self.held(kind, digest, length)) is None:
             content, path = make(), self._path(kind, digest)
-            Path(write_part(path.parent, content + _checksum(content))).replace(path)
+            with suppress(OSError):  # A full disk must not keep a film from being read.
+                Path(write_part(path.parent, content + _checksum(content))).replace(path)
             if not file.exists():  # It was deleted meanwhile, and must leave no copy behind.
                 path.unlink(missing_ok=True)
         return content

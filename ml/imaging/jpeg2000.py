@@ -3,6 +3,7 @@
 import io
 import math
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import imagecodecs
@@ -11,7 +12,8 @@ from PIL import Image
 
 from ml.imaging import jpeg
 
-_START, _CODING_STYLE, _START_OF_TILE_DATA = b"\xff\x4f\xff\x51", 0xFF52, b"\xff\x93"
+_START, _START_OF_TILE_DATA = b"\xff\x4f\xff\x51", b"\xff\x93"
+_COD, _COC, _SOT, _SOD, _EOC = 0xFF52, 0xFF53, 0xFF90, 0xFF93, 0xFFD9
 _BYTES_A_BLOCK, _BYTES_A_TILE = 600, 12_000
 """What OpenJPEG keeps of each, besides the samples."""
 
@@ -36,15 +38,8 @@ class Stream:
         right, bottom, left, top, *tile, _, _, components, depth = struct.unpack_from(
             ">8IHB", content, place + 6
         )
-        while (marker := struct.unpack_from(">HH", content, place))[0] != _CODING_STYLE:
-            place += 2 + marker[1]
-        levels, across, down = content[place + 9 : place + 12]
-        # Small precincts cut the code-blocks down to their own size.
-        precincts = content[place + 14 : place + 2 + marker[1]] or b"\xff"
-        area = min(
-            min(across + 2, max((each & 15) - 1, 0)) + min(down + 2, max((each >> 4) - 1, 0))
-            for each in precincts[-2:]
-        )
+        styles = set(_coding_styles(content, place))
+        levels, area = min(style[0] for style in styles), min(map(_block_area, styles))
         size, bits = (right - left, bottom - top), (depth & 127) + 1
         tiles = math.ceil(right / tile[0]) * math.ceil(bottom / tile[1])
         is_plain = components == 1 and bits <= 16 and not (left or top)
@@ -63,6 +58,8 @@ class Stream:
     def halved(self, times: int) -> np.ndarray:
         """By Pillow, as imagecodecs cannot. Raises `OSError` for streams that it cannot read."""
         image = Image.open(io.BytesIO(self.content), formats=["JPEG2000"])
+        if image.mode != ("I;16" if self.bits > 8 else "L"):
+            raise OSError("Pillow takes a JP2 file of 9 bits for one of 8.")
         # Pillow rounds the smaller size to the nearest, where the standard rounds it up.
         width, height = (math.ceil(side / 2**times) << times for side in self.size)
         image._size, image.reduce = (width, height), times  # type: ignore[method-assign, assignment]
@@ -70,3 +67,26 @@ class Stream:
         # It also widens the samples to 8 or 16 bits, and makes them unsigned.
         values = np.array(image, np.int32) >> (-self.bits % 8)
         return values - (1 << self.bits - 1) if self.is_signed else values
+
+
+def _coding_styles(content: bytes, place: int) -> Iterator[bytes]:
+    """The whole image's, and those that a component or a tile has instead (table A.15)."""
+    next_tile = len(content)
+    while place + 4 <= len(content):
+        marker, length = struct.unpack_from(">HH", content, place)
+        if marker == _EOC:
+            return
+        if marker in (_COD, _COC):
+            yield content[place + (9 if marker == _COD else 6) : place + 2 + length]
+        elif marker == _SOT:
+            next_tile = place + (int.from_bytes(content[place + 6 : place + 10]) or len(content))
+        place = max(next_tile, place + 2) if marker == _SOD else place + 2 + length
+
+
+def _block_area(style: bytes) -> int:
+    """As a power of two. Small precincts cut the code-blocks down to their own size."""
+    across, down, precincts = style[1] + 2, style[2] + 2, style[5:] or b"\xff"
+    return min(
+        min(across, max((each & 15) - 1, 0)) + min(down, max((each >> 4) - 1, 0))
+        for each in precincts[-2:]
+    )

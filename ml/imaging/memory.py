@@ -4,14 +4,16 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 from ml.refusals import TooLarge
 
 FOR_PIXELS = 1_200_000_000
-FOR_FILES = 200_000_000
+FOR_FILES = 100_000_000
 _STRIP_PIXELS = 2**16
+_is_stored = ContextVar("is_stored", default=False)
 
 
 class Budget:
@@ -39,12 +41,22 @@ def for_file(size: int) -> AbstractContextManager[None]:
 
 
 def for_pixels(size: float) -> AbstractContextManager[None]:
-    if size > FOR_PIXELS:
+    if size > FOR_PIXELS and not _is_stored.get():
         raise TooLarge(
             f"Decoding the image would take more than {FOR_PIXELS / 1e9:g} GB of memory. "
             "Send it smaller, in grey, or in another format."
         )
-    return _budget(FOR_PIXELS).reserved(int(size))
+    return _budget(FOR_PIXELS).reserved(min(int(size), FOR_PIXELS))
+
+
+@contextmanager
+def however_large() -> Iterator[None]:
+    """For stored films, which an earlier release took in without this limit."""
+    token = _is_stored.set(True)
+    try:
+        yield
+    finally:
+        _is_stored.reset(token)
 
 
 @functools.cache

@@ -27,9 +27,9 @@ class ErasureRequest(Patient):
 
 
 @api.post("/preview")
-def preview_erasure(named: Patient, session: Db) -> ErasurePlan:
+def preview_erasure(named: Patient, node: ThisNode, caller: TheCaller) -> ErasurePlan:
     """What erasing this patient would remove. It removes nothing."""
-    return erasing.plan(session, named)
+    return erasing.plan(node, named, caller.actor)
 
 
 @api.post("")

@@ -3,10 +3,12 @@
 import pytest
 from sqlalchemy import event
 
+from app.core.database import now
 from app.hub import mirroring
-from app.hub.tables import Assignment, HubState, Round, new_timeline
+from app.hub.tables import Assignment, HubState, Round, Site, new_timeline
 from app.operations import membership
 from app.protocol import signing
+from app.protocol.messages import Bookmark
 from app.protocol.states import RoundState
 from app.site.check_in import check_in
 from tests.support.nodes import client_of
@@ -134,3 +136,16 @@ def test_a_restored_hub_sends_its_order_although_the_site_has_one_of_that_number
     assert keep_up(site, work=at_work("train"))["carry_on"]
     hub.rewrite(HubState, timeline=new_timeline())
     assert keep_up(site)["order"]["round_number"] == 1
+
+
+def test_a_round_that_ends_during_a_check_in_is_reported_as_ended(hub):
+    hub.add_site("North")
+    hub.start(**SHIPPED)
+    with hub.node.session() as session:
+        state, site, was_open = HubState.of(session), session.get(Site, 1), session.get(Round, 1)
+        session.commit()
+        hub.rewrite(Round, state=RoundState.FAILED, ended_at=now())
+        told = mirroring.news(session, state, was_open, site, Bookmark())
+
+    assert told.bookmark.ended_through == 1
+    assert all(report.ended_at for report in told.reports)

@@ -38,7 +38,7 @@ SERVED = serving(North=site(GOOD))
     ("candidate", "reason"),
     [
         (tally(29), "children of 1 to 5: Validation needs 30 cases of each class"),
-        (GUESSING, "AUC of 0.500 is below the floor"),
+        (GUESSING, "AUC of 0.500 is below the minimum"),
         (tally(100, missed=6), "sensitivity of 0.9400 is more than 0.02 below"),
         (tally(100, false_alarms=4, missed=2), "AUC of 0.9408 is more than 0.01 below the served"),
     ],
@@ -113,7 +113,8 @@ def test_a_gain_on_new_patients_cannot_hide_a_loss_on_covered_ones():
 
 def test_a_failing_site_still_counts_if_its_films_would_be_answered():
     assert (
-        "below the floor" in decision(North=site(GOOD, None), South=site(GUESSING, None)).objection
+        "below the minimum"
+        in decision(North=site(GOOD, None), South=site(GUESSING, None)).objection
     )
 
 
@@ -157,7 +158,7 @@ def test_labels_count_as_swapped_only_against_a_majority():
     swapped = site(Tally(GOOD.pneumonia, GOOD.normal, 900.0), None)
 
     assert decision(A=site(GOOD, None), B=site(GOOD, None), C=swapped).objection is None
-    assert "below the floor" in decision(A=site(GOOD, None), C=swapped).objection
+    assert "below the minimum" in decision(A=site(GOOD, None), C=swapped).objection
 
 
 def test_a_collapse_in_a_small_covered_band_holds_a_version_back():

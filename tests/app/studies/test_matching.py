@@ -1,12 +1,16 @@
 """A large DICOM is scored before its copies as pictures are known."""
 
+import errno
 import io
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
 
-from app.studies import matching
-from ml.imaging import decoding
+from app.accounts.roles import COMMAND_LINE
+from app.operations import erasing
+from app.studies import archive, held_out_images, matching, shadow
+from ml.imaging import decoding, film_cache, memory
 from tests.support import films
 from tests.support.nodes import client_of, import_folder, label, predict
 
@@ -101,3 +105,65 @@ def test_the_preview_is_small_the_film_whole_and_neither_outlasts_it(serving_nod
     assert "viewed study" in admin.get("/api/audit").text
     admin.delete(address)
     assert not any(each.is_file() for each in serving_node.image_cache.rglob("*"))
+
+
+def test_an_import_that_finds_a_scored_film_joins_its_copies_too(serving_node, admin, tmp_path):
+    png = send_png(admin)
+    label(admin, png["id"], "normal")
+    send_dicom(admin, PatientID="a")
+    (tmp_path / "films" / "NORMAL").mkdir(parents=True)
+    (tmp_path / "films" / "NORMAL" / "a.dcm").write_bytes(films.dicom(PIXELS, PatientID="a"))
+    import_folder(serving_node, tmp_path / "films")
+
+    assert exclusions(get(admin, png)) == ["None", "copy"]
+
+
+def test_a_test_image_holds_out_the_dicom_that_it_was_drawn_from(serving_node, admin):
+    dicom = send_dicom(admin, PatientID="a")
+    picture = films.encode(decoding.decode(films.dicom(PIXELS)).picture, compress_level=1)
+
+    assert "now kept out" in held_out_images.keep_out_copies(serving_node, picture, COMMAND_LINE)
+    assert label(admin, dicom["id"], "normal")["exclusion"] is not None
+
+
+def test_an_erasure_takes_a_copy_that_came_without_an_id(serving_node, admin):
+    send_dicom(admin, PatientID="a")
+    png = send_png(admin)
+
+    assert erasing.erase(serving_node, erasing.Patient(patient="a"), "test").studies[0].files == 2
+    assert admin.get(f"/api/studies/{png['id']}").status_code == 404
+
+
+def test_a_copy_is_scored_again_with_the_age_that_it_learns(serving_node, admin):
+    png = send_png(admin)
+    send_dicom(admin, PatientAge="003Y")
+    matching.match_all(serving_node)
+
+    with serving_node.transaction() as session:
+        images = archive.get(session, png["id"]).images
+        assert {(e.is_dicom, e.is_copy, e.latest.age_years) for e in images} == {
+            (True, False, 3),
+            (False, True, 3),
+        }
+
+
+def test_a_copy_of_a_labelled_film_is_not_left_hidden(serving_node, admin):
+    shadow.switch(serving_node, True, "test")
+    png = send_png(admin)
+    label(admin, png["id"], "normal")
+    send_dicom(admin)
+    matching.match_all(serving_node)
+
+    with serving_node.transaction() as session:
+        assert [e.is_hidden for e in archive.get(session, png["id"]).images] == [False, False]
+
+
+def test_a_stored_film_opens_without_room_in_memory_or_on_disk(serving_node, admin, monkeypatch):
+    address = f"/api/studies/{send_dicom(admin)['id']}"
+    monkeypatch.setattr(memory, "FOR_PIXELS", 1000)
+    monkeypatch.setattr(film_cache, "write_part", Mock(side_effect=OSError(errno.ENOSPC, "")))
+
+    assert send_dicom(admin)["code"] == "too_large"
+    for part in ("preview", "image"):
+        assert admin.get(f"{address}/{part}").status_code == 200
+    assert admin.post(f"{address}/preview").is_success

@@ -83,10 +83,23 @@ def test_a_stream_that_misstates_its_sign_or_bits_is_still_drawn_rightly(stored)
         assert np.abs(inputs_of(decoding.decode(content, True)) - expected).mean() < 3
 
 
-def test_a_stream_of_tiny_code_blocks_is_refused_before_it_is_decoded():
+def test_a_jp2_file_of_nine_bits_is_drawn_as_its_pixels_are(stored):
+    values, tags = stored >> 3, {"BitsStored": 9, "HighBit": 8}
+    wrapped = imagecodecs.jpeg2k_encode(values, codecformat="JP2", bitspersample=9, reversible=True)
+    quick = decoding.decode(films.dicom(values, uid.JPEG2000Lossless, wrapped, **tags), True)
+
+    assert np.array_equal(inputs_of(quick), inputs_of(decoding.decode(films.dicom(values, **tags))))
+
+
+@pytest.mark.parametrize("stated_for", ["the image", "a component", "a tile"])
+def test_a_stream_of_tiny_code_blocks_is_refused_before_it_is_decoded(stated_for):
     stream = bytearray(encoded(np.zeros((64, 64), np.uint16), 12, reversible=True))
     stream[8:16] = stream[24:32] = (8000).to_bytes(4) * 2
-    stream[(at := stream.index(b"\xff\x52") + 10) : at + 2] = bytes(2)
+    tile, component_style = stream.index(b"\xff\x90"), bytes.fromhex("ff53 0009 0000 0100 0000 01")
+    if stated_for == "the image":
+        stream[(at := stream.index(b"\xff\x52") + 10) : at + 2] = bytes(2)
+    else:
+        stream[(at := tile + 12 * (stated_for == "a tile")) : at] = component_style
     content = films.dicom(
         np.zeros((2, 2), np.uint16), uid.JPEG2000Lossless, stream, Rows=8000, Columns=8000
     )
