@@ -26,6 +26,8 @@ from app.web.unknown_fields import refuse_unknown_fields
 SMALL_BODY = 64_000
 """The limit for forms and messages, and the allowance for the form around a file."""
 STALLED_SECONDS = 60
+PIECE_BYTES = 1_000_000
+"""Each piece of a body is handed to a thread to be spooled, so fewer pieces are quicker."""
 _BEARER = HTTPBearer(auto_error=False, description="An API token, or a site's credential.")
 
 
@@ -79,7 +81,7 @@ def _limited(request: Request, max_file_bytes: int) -> Request:
                 413, f"The upload is larger than {file_size(max_file_bytes or SMALL_BODY)}."
             )
 
-    async def receive() -> Message:
+    async def next_message() -> Message:
         nonlocal received
         try:
             async with asyncio.timeout(STALLED_SECONDS):
@@ -89,6 +91,14 @@ def _limited(request: Request, max_file_bytes: int) -> Request:
         received += len(message.get("body", b""))
         check(received)
         return message
+
+    async def receive() -> Message:
+        before, pieces = received, []
+        while True:
+            message = await next_message()
+            pieces.append(message.get("body", b""))
+            if not message.get("more_body") or received - before >= PIECE_BYTES:
+                return {**message, "body": b"".join(pieces)}
 
     check(int(request.headers.get("Content-Length", 0)))
     return Request(request.scope, receive)

@@ -7,7 +7,7 @@ other transfer syntaxes too gives a film the very same input, whichever it comes
 import numpy as np
 from PIL import Image
 
-_ROWS_AT_ONCE, _OVERLAP = 64, 2
+_ROWS_AT_ONCE, _OVERLAP = 128, 2
 _NARROW = 2**12
 """Up to here, the sums fit in 16 bits, which is twice as fast."""
 

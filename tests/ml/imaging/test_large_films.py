@@ -22,7 +22,7 @@ def encoded(values, bits, **options):
     )
 
 
-@given(st.integers(64, 200), st.integers(64, 200), st.sampled_from([8, 12, 16]), st.booleans())
+@given(st.integers(64, 300), st.integers(64, 200), st.sampled_from([8, 12, 16]), st.booleans())
 def test_halving_gives_what_a_lossless_jpeg_2000_holds(height, width, bits, is_signed):
     low, kind = -is_signed * 2 ** (bits - 1), f"{'ui'[is_signed]}{1 + (bits > 8)}"
     values = np.random.default_rng(height).integers(low, low + 2**bits, (height, width), kind)
