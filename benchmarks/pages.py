@@ -8,6 +8,7 @@ where it finds that the films must be scored first.
 
 import argparse
 import functools
+import gc
 import statistics
 import tempfile
 import time
@@ -111,6 +112,7 @@ def main() -> None:
             new = NewToken(name="benchmark", role=Role.ADMIN)
             token = tokens.issue(session, new, COMMAND_LINE).token
         client = TestClient(create_app(node), headers={"Authorization": f"Bearer {token}"})
+        gc.freeze()  # As `pneumofed serve` does.
         print(f"{'ms':>8} {'CPU ms':>8}")
         time_routes(client, study, versions[-1].id, options.rounds)
         time_loops(node)

@@ -1,7 +1,8 @@
 """Studies as CSV. It reads plain rows, since loading whole studies takes several times as long."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from app.studies.image_rows import ImageRow
 from app.studies.tables import UNREAD_PRIORITY, Image, Labelling, Prediction, Study, score_of
 from app.studies.worklist import Worklist
 
-_STUDIES_AT_ONCE = 1000
+_STUDIES_AT_ONCE = 5000
 
 _SHOWN = (
     *(Study.id, Study.file_name, Study.patient_id, Study.patient_name, Study.taken_on),
@@ -63,15 +64,22 @@ def _lines(node: Node, worklist: Worklist) -> Iterator[list[object]]:
     """The list as it is now, read a part at a time with no transaction left open."""
     with node.transaction() as session:
         ids = worklist.ids(session)
-    for first in range(0, len(ids), _STUDIES_AT_ONCE):
-        some, images = ids[first : first + _STUDIES_AT_ONCE], defaultdict[str, list[_Row]](list)
-        with node.engine.connect() as connection:
-            for row in connection.execute(_IMAGES, {"ids": some}).all():
-                images[row.id].append(row)
-        rows = [_key_image(images[each]) for each in some if each in images]
-        probabilities = np.array([row.probability for row in rows], float)
-        scores = score_of(probabilities, np.array([row.threshold for row in rows], float))
-        yield from map(_line, rows, scores.tolist())
+    with ThreadPoolExecutor(1) as ahead:  # The database finds a part while the last is written.
+        coming = ahead.submit(_key_images, node, ids[:_STUDIES_AT_ONCE])
+        for start in range(_STUDIES_AT_ONCE, len(ids) + _STUDIES_AT_ONCE, _STUDIES_AT_ONCE):
+            rows = coming.result()
+            coming = ahead.submit(_key_images, node, ids[start : start + _STUDIES_AT_ONCE])
+            probabilities = np.array([row.probability for row in rows], float)
+            scores = score_of(probabilities, np.array([row.threshold for row in rows], float))
+            yield from map(_line, rows, scores.tolist())
+
+
+def _key_images(node: Node, study_ids: Sequence[str]) -> list[_Row]:
+    images = defaultdict[str, list[_Row]](list)
+    with node.engine.connect() as connection:
+        for row in connection.execute(_IMAGES, {"ids": study_ids}).all():
+            images[row.id].append(row)
+    return [_key_image(images[each]) for each in study_ids if each in images]
 
 
 def _key_image(images: list[_Row]) -> _Row:
