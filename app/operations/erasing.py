@@ -12,6 +12,7 @@ from app.audit import log as audit
 from app.audit.tables import Topic
 from app.connections.tables import Instance, Pull
 from app.core import compacting
+from app.core.database import act_as
 from app.core.errors import Conflict, NotFound
 from app.core.fields import Identifier, Input, Words
 from app.core.formats import counted
@@ -83,7 +84,8 @@ class _Holdings:
 
 def plan(node: Node, named: Patient, by: str) -> ErasurePlan:
     _gather_copies(node, named)
-    with node.transaction(by) as session:
+    with node.session() as session:
+        act_as(session, by)
         audit.record_view(session, "previewed", "erasure")
         return _plan(session, *_chosen(session, named))
 
