@@ -4,7 +4,6 @@ python -m benchmarks.growth KERMANY
 """
 
 import argparse
-import os
 import random
 import subprocess
 import tempfile
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from app.core import processes
 from benchmarks.rig import servers
+from benchmarks.rig.processes import environment_with
 from ml import folders
 from ml.patients import patient_from_file_name
 
@@ -25,7 +25,7 @@ def timings(files: list[Path], folder: Path) -> Iterator[tuple[str, float]]:
 
     def run(*arguments: object, home: Path = home, may_refuse: bool = False) -> float:
         command, began = processes.python_module("app", *map(str, arguments)), time.perf_counter()
-        environment = os.environ | {"PNEUMOFED_HOME": str(home)}
+        environment = environment_with(PNEUMOFED_HOME=str(home))
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert may_refuse or not done.returncode, done.stderr
         return time.perf_counter() - began

@@ -55,7 +55,7 @@ def masked_zeros(order: Order, member: Member) -> bytes:
     assert isinstance(order, MaskOrder)
     grid = grid_of(order.training.recipe, order.offers)
     alone = Group([member.exchange_key], order.group.context)
-    zeros = np.zeros(grid.length, np.min_scalar_type(2**grid.bits - 1))
+    zeros = np.zeros(grid.length, grid.unsigned)
     return grid.pack(member.masked(alone, zeros))
 
 

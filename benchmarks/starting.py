@@ -4,7 +4,6 @@ python -m benchmarks.starting KERMANY
 """
 
 import argparse
-import os
 import resource
 import statistics
 import subprocess
@@ -23,7 +22,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from app.core import processes
 from benchmarks.rig import servers
 from benchmarks.rig.federations import joined
-from benchmarks.rig.processes import free_port, listens, running, wait_for
+from benchmarks.rig.processes import environment_with, free_port, listens, running, wait_for
 from benchmarks.rig.servers import Served
 from benchmarks.rounds import shares
 
@@ -42,7 +41,7 @@ def predict_cpu_seconds(home: Path, film: Path) -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
-    before, environment = spent(), os.environ | {"PNEUMOFED_HOME": str(home)}
+    before, environment = spent(), environment_with(PNEUMOFED_HOME=str(home))
     command = processes.python_module("app", "predict", str(film))
     subprocess.run(command, env=environment, check=True, capture_output=True)
     return spent() - before

@@ -5,10 +5,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from app.core.settings import Settings
-from app.operations.startup import open_node
 from tests.support import services
-from tests.support.nodes import LiveNode, client_of
+from tests.support.nodes import LiveNode, client_of, open_test_node
 from tests.support.provider import Provider
 from tests.support.scripted_hub import ScriptedHub
 
@@ -73,18 +71,7 @@ def make_node(tmp_path):
     made = []
 
     def make(name="node", **settings):
-        made.append(
-            open_node(
-                Settings(
-                    **{
-                        "home": tmp_path / name,
-                        "shipped_model": False,
-                        "scope_check": False,
-                        **settings,
-                    }
-                )
-            )
-        )
+        made.append(open_test_node(**{"home": tmp_path / name, "shipped_model": False, **settings}))
         return made[-1]
 
     yield make

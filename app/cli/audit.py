@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from app.accounts.roles import COMMAND_LINE
+from app.cli.homes import existing_node
 from app.cli.terminal import remarks
 
 audit = typer.Typer(help="Check and export the audit log.", no_args_is_help=True)
@@ -35,9 +36,8 @@ def verify(
     """Check that no entry has been changed or removed, and print the newest hash."""
     from app.audit import verifying
     from app.core.errors import Conflict
-    from app.operations.startup import open_node
 
-    with open_node().transaction() as session:
+    with existing_node().transaction() as session:
         checked = verifying.verify(session, head and head.lower())
     if checked.fault:
         raise Conflict("broken_chain", checked.verdict)
@@ -55,10 +55,9 @@ def export(
 ) -> None:
     """Print the entries as CSV, oldest first."""
     from app.operations import audit_search
-    from app.operations.startup import open_node
 
     days = {"since": since and since.date(), "until": until and until.date()}
     search = audit_search.Search(user=user, **days)
-    with (node := open_node()).transaction(COMMAND_LINE.actor) as session:
+    with (node := existing_node()).transaction(COMMAND_LINE.actor) as session:
         lines = audit_search.export(session, node, search, audit_search.Whom(patient, study))
     sys.stdout.buffer.writelines(line.encode() for line in lines)

@@ -16,13 +16,13 @@ from app.accounts import tokens, users
 from app.accounts.roles import COMMAND_LINE, Role
 from app.accounts.schemas import NewToken, NewUser
 from app.cli.following import follow
+from app.cli.importing import print_outcome
 from app.cli.terminal import remarks, with_progress
 from app.core import processes
 from app.core.errors import InvalidInput, Problem
 from app.core.settings import Settings
 from app.core.tables import NodeRecord
 from app.data import importing, planning, sources
-from app.data.outcomes import NOTEWORTHY
 from app.data.planning import PlannedImage
 from app.data.sources import Source
 from app.hub import members
@@ -144,8 +144,7 @@ def _import(source: Source, shares: dict[Hospital, list[PlannedImage]]) -> None:
     ]
     try:
         for pending in with_progress(imports, "Importing"):
-            if (outcome := pending.result()).status in NOTEWORTHY:
-                remarks.print(f"{outcome.path}: {outcome.detail}")
+            print_outcome(pending.result(), as_json=False)
     finally:
         pool.shutdown(cancel_futures=True)
     for hospital in shares:

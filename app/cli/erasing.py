@@ -52,9 +52,8 @@ def compact() -> None:
     """Rewrite the database's files, so that they hold no trace of deleted studies."""
     from app.core.errors import Unavailable
     from app.operations import erasing
-    from app.operations.startup import open_node
 
-    if not erasing.compact(open_node()):
+    if not erasing.compact(existing_node()):
         raise Unavailable(
             "busy", "The database is too busy, or the disk too full. Try again later."
         )

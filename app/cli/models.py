@@ -84,10 +84,12 @@ def export(
     file: Annotated[Path | None, typer.Argument(help="By default pneumofed-VERSION.zip.")] = None,
 ) -> None:
     """Write a version's weights, calibration, threshold and scope to a new zip."""
+    from app.core.errors import require_new
     from app.models import exporting
     from app.operations.startup import open_node
 
     node, file = open_node(), file or Path(f"pneumofed-{version}.zip")
+    require_new(file)
     with node.transaction(COMMAND_LINE.actor) as session:
         content = exporting.as_zip(session, node, version)
     with file.open("xb") as written:

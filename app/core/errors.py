@@ -2,6 +2,7 @@
 for them, chosen by their class. `code` is for programs, and `detail` for people."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from app.core.fields import displayable
@@ -57,6 +58,11 @@ class Unavailable(Problem):
 
 class PeerFailure(Problem):
     """Another machine, which the node called, did not answer as it should."""
+
+
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise Conflict("file_exists", f"{file} exists already. Name a new file.")
 
 
 def refused(refusal: refusals.RefusedImage) -> InvalidInput:

@@ -14,7 +14,7 @@ from pydantic import (
     StringConstraints,
 )
 
-from ml.patients import with_plain_spaces
+from ml.patients import MAX_AGE, with_plain_spaces
 
 
 class Input(BaseModel):
@@ -45,7 +45,7 @@ Words = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_print
 Number = Annotated[int, Field(ge=1, lt=2**31)]
 """A row's id or a round's number, within what both databases can hold."""
 Count = Annotated[int, Field(ge=0, lt=2**31)]
-Age = Annotated[int, Field(ge=0, le=130)]
+Age = Annotated[int, Field(ge=0, le=MAX_AGE)]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Uid = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=64, pattern=r"^\d+(\.\d+)+$")

@@ -18,7 +18,7 @@ from app.core.wakeup import Wakeup
 
 T = TypeVar("T")
 
-ERASURES = "erasures.json"
+ERASURES, START_LOCK = "erasures.json", "start.lock"
 
 
 class Node:
@@ -74,7 +74,7 @@ class Node:
 
     def starting_alone(self) -> FileLock:
         """Held while creating tables, since the API and the worker often start together."""
-        return FileLock(self.home / "start.lock")
+        return FileLock(self.home / START_LOCK)
 
     def is_serving(self) -> bool:
         with self.transaction() as session:

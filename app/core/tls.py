@@ -1,6 +1,5 @@
 """Which certificate the node shows, and what each side of a connection trusts."""
 
-import functools
 import ipaddress
 import re
 import ssl
@@ -97,11 +96,6 @@ def read_certificates(file: Path) -> str:
     except ValueError:
         fault = "is not a PEM certificate"
     raise InvalidInput("unusable_certificate", f"{file} {fault}.")
-
-
-@functools.lru_cache(maxsize=4)
-def trusting_only(certificate: str) -> ssl.SSLContext:
-    return client_context(certificate)
 
 
 def client_context(certificate: str | None) -> ssl.SSLContext:

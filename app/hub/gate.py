@@ -187,7 +187,7 @@ def _no_gain(compared: Collection[Band], gate: Gate, extends_cover: bool) -> str
     old = Metrics.pooled([each.baseline for each in compared if each.baseline])
     if round(gain := gate.metric.of(new) - gate.metric.of(old), 9) >= gate.margin:
         return None
-    change = f"Its {gate.metric.text} differs from the served version's by {gain:+.4f}"
+    change = f"Its {gate.metric.text} differs from the promoted version's by {gain:+.4f}"
     return f"{change}, and the margin is {gate.margin:g}."
 
 

@@ -71,7 +71,7 @@ class Round(Table):
     opened_at: Mapped[datetime] = mapped_column(default=now)
     joinable_until: Mapped[datetime | None]
     deadline: Mapped[datetime | None]
-    """Of the sites' training, and then of their validation."""
+    """Of the present stage."""
     ended_at: Mapped[datetime | None] = mapped_column(index=True)
 
     masked: Mapped[bool] = mapped_column(default=False)

@@ -40,7 +40,7 @@ def detector(node: Node) -> OodDetector:
 
 def precision_of(node: Node, network: Network) -> str | None:
     """None until the node has first run the network."""
-    record = node.precisions / f"{network.weights}.{network.input_size}"
+    record = node.precisions / network.cache_name
     return record.read_text() if record.exists() else None
 
 
@@ -91,7 +91,7 @@ class Classifiers:
 
     def _load(self, network: Network) -> CompiledNetwork:
         """The choice of precision is written down, for the node's other processes and restarts."""
-        name, size = f"{network.weights}.{network.input_size}", network.input_size
+        name, size = network.cache_name, network.input_size
         chosen = precision_of(self._node, network)
         if chosen and (cached := self._cache.get(f"{name}.{chosen}")):
             return cached

@@ -57,6 +57,11 @@ class Known:
     def age(self) -> float | None:
         return next(iter(self.ages), None)
 
+    @property
+    def is_ruled_out(self) -> bool:
+        """By its tags, whatever its pixels show."""
+        return self.objection(Measurement(None)) is not None
+
     def objection(self, measured: Measurement) -> Unfit | None:
         """A reader can overrule all but raw data and results."""
         by_pixels = NotFrontalChest(measured.not_frontal) if measured.not_frontal else None

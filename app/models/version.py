@@ -24,6 +24,10 @@ class Network(BaseModel):
     weights: Digest = Field(description="The SHA-256 of the safetensors file.")
     input_size: int = Field(ge=MIN_SIDE, le=MAX_INPUT_SIZE)
 
+    @property
+    def cache_name(self) -> str:
+        return f"{self.weights}.{self.input_size}"
+
 
 class OperatingPoint(BaseModel):
     """How a version's log-odds become an answer for one group of patients, and on what evidence."""

@@ -13,12 +13,19 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core import database
-from app.core.errors import Conflict
+from app.core.errors import Conflict, require_new
 from app.core.lock import take_lock
 from app.core.node import Node
 from app.core.tables import NodeRecord
 from app.operations import dumps, encryption
-from app.operations.backup_format import MANIFEST, Manifest, content_or_none, is_whole, note_faults
+from app.operations.backup_format import (
+    FILE,
+    MANIFEST,
+    Manifest,
+    content_or_none,
+    is_whole,
+    note_faults,
+)
 from app.pacs import inbox
 from app.studies.tables import Image
 from ml.files import written_atomically
@@ -31,8 +38,7 @@ def write(
     node: Node, target: Path, by: str, progress: Progress, public_keys: Sequence[str] = ()
 ) -> tuple[int, list[str]]:
     """Returns how many files were copied, and a sentence for each fault that was found."""
-    if target.exists():
-        raise Conflict("file_exists", f"{target} exists already. Name a new file.")
+    require_new(target)
     if target.parent.is_dir() and not os.access(target.parent, os.W_OK):
         raise Conflict("not_written", f"This user may not write to {target.resolve().parent}.")
     recipients = [encryption.recipient(key) for key in public_keys]
@@ -46,7 +52,8 @@ def write(
         copier = _Copier(node, archive)
         _write_films_and_rows(node, copier, progress)
         # After the rows, so that all the weights which they name have been written.
-        copier.copy([*node.weights.files(), *node.home.glob("tls/*.pem")], ignore_progress)
+        keys = [e for e in node.home.glob("tls/*") if FILE.fullmatch(f"tls/{e.name}")]
+        copier.copy([*node.weights.files(), *keys], ignore_progress)
     with node.transaction(by) as session:
         audit.record(session, Topic.NODE, "finished a backup")
     database.truncate_wal(node.engine)

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import pyrage
 
-from app.core.errors import Conflict, InvalidInput
+from app.core.errors import Conflict, InvalidInput, require_new
 from ml.files import write_atomically
 
 _SIGNATURE = b"age-encryption.org/"
@@ -18,8 +18,7 @@ _SIGNATURE = b"age-encryption.org/"
 
 def new_key(file: Path) -> str:
     """Writes the private key, and returns the public one."""
-    if file.exists():
-        raise Conflict("file_exists", f"{file} exists already. Name a new file.")
+    require_new(file)
     key = pyrage.x25519.Identity.generate()
     write_atomically(file, f"# public key: {key.to_public()}\n{key}\n".encode())
     return str(key.to_public())

@@ -119,6 +119,8 @@ def catch_up(node: Node) -> int:
     with node.transaction() as session:
         if not erasures.not_carried_out(session, node):
             return 0
+    matching.match_all(node)
+    with node.transaction() as session:
         take_lock(session)
         missed, studies = erasures.not_carried_out(session, node), 0
         for patient, issuers in _listed_patients(session, missed).items():

@@ -45,14 +45,14 @@ def measure(
     with ThreadPoolExecutor(SERVING_THREADS) as pool:
         results = pool.map(lambda step: _case(node, version, source, step, plan.keyed), wanted)
         try:
-            for done, (digest, case) in enumerate(results):
+            for done, (key, case) in enumerate(results):
                 progress(done / len(wanted))
                 if isinstance(case, Outcome):
                     skipped.append(case)
-                    sample.left_out[digest] += 1
-                elif history and history.includes(digest, case.film.patient):
+                    sample.left_out[key] += 1
+                elif history and history.includes(key, case.film.patient):
                     sample.left_out["trained_on"] += 1
-                elif history and seen.setdefault(digest, case) is not case:
+                elif history and seen.setdefault(key, case) is not case:
                     sample.left_out["duplicate"] += 1
                 else:
                     sample.cases.append(case)
@@ -64,7 +64,7 @@ def measure(
 def _case(
     node: Node, version: ModelVersion, source: Source, wanted: PlannedImage, keyed: KeyedRows | None
 ) -> tuple[str, Case | Outcome]:
-    """After the film's pixel digest, or after the reason why it is no case."""
+    """The film's pixel digest and its case, or the reason why it is left out and what to say."""
     path = PurePosixPath(wanted.path)
     try:
         content = source.read(path)

@@ -13,7 +13,7 @@ from app.audit import log as audit
 from app.audit.tables import Topic
 from app.core import database
 from app.core.errors import Conflict, InvalidInput
-from app.core.node import ERASURES, Node, open_database
+from app.core.node import ERASURES, START_LOCK, Node, open_database
 from app.core.settings import Settings
 from app.core.tables import NodeRecord
 from app.hub import runs
@@ -57,7 +57,7 @@ def restore(
         with (
             encryption.decrypted(source, key, settings.home) as file,
             zipfile.ZipFile(file) as archive,
-            FileLock(settings.home / "start.lock"),
+            FileLock(settings.home / START_LOCK),
             database.changing_schema(engine) as connection,
         ):
             if inspect(connection).get_table_names():

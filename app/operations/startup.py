@@ -31,7 +31,7 @@ def open_node(settings: Settings | None = None, to_serve: bool = False) -> Node:
             database.migrate(connection)
         with node.transaction() as session:
             if is_new := session.scalar(select(NodeRecord.id)) is None:
-                _found(session)
+                _create_first_rows(session)
             if node.settings.shipped_model and (is_new or to_serve):
                 _take_shipped(session, node)
         if backfill.read_stored_tags(node):
@@ -51,7 +51,7 @@ def _take_shipped(session: Session, node: Node) -> None:
             registry.offer_shipped(session, node.weights)
 
 
-def _found(session: Session) -> None:
+def _create_first_rows(session: Session) -> None:
     """A new node is its own hub and only site."""
     credential = new_secret("pfs_")
     session.add(NodeRecord(id=secrets.token_hex(6)))

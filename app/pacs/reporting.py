@@ -54,11 +54,11 @@ def report_again(node: Node, study_id: str) -> None:
     node.delivery_is_due.send()
 
 
-def _urgency(instance: Instance) -> tuple[bool, float]:
+def _urgency(instance: Instance) -> tuple[bool, bool, float]:
     """As a study chooses the image that gives its result."""
     if instance.image is None or instance.error:
-        return instance.may_be_frontal and instance.may_be_chest, NOT_SCORED_PRIORITY
-    return instance.image.may_be_frontal, instance.image.priority
+        return instance.may_be_frontal and instance.may_be_chest, True, NOT_SCORED_PRIORITY
+    return instance.image.may_be_frontal, not instance.image.is_copy, instance.image.priority
 
 
 def _gist(of: Report) -> tuple[object, ...]:

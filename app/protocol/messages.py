@@ -115,7 +115,9 @@ class Opening(BaseModel):
 
 
 class Receipt(BaseModel):
-    repeated: bool = Field(description="True if the hub had this very delivery already.")
+    repeated: bool = Field(
+        description="True if the hub had this delivery already, or no longer needs it."
+    )
 
 
 def _plausible(tally: Tally) -> Tally:

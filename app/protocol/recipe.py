@@ -68,7 +68,7 @@ class _Choices(Input):
         default=None,
         gt=0,
         le=100_000,
-        description="For training, and again for validation. By default 60 for each local epoch.",
+        description="For each stage of a round. By default 60 for each local epoch.",
     )
 
     @model_validator(mode="after")

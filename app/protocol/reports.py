@@ -48,7 +48,7 @@ class RoundProgress(BaseModel):
 class SiteResult(BaseModel):
     site: str
     age_band: AgeBand | None = Field(
-        default=None, description="Null in the first release's rounds."
+        default=None, description="Null for a site that is set aside, and in 0.1.0's rounds."
     )
     metrics: Metrics
     baseline: Metrics | None = Field(default=None, description="The promoted version's, there.")
@@ -68,10 +68,10 @@ class Gate(BaseModel):
 
 class Results(BaseModel):
     validation: Metrics | None = Field(
-        default=None, description="The aggregate's, pooled over the sites whose films it answers."
+        default=None, description="The aggregate's, pooled over the age bands that it answers."
     )
     baseline: Metrics | None = Field(
-        default=None, description="The served version's, on the same patients."
+        default=None, description="The promoted version's, on the same patients."
     )
     by_site: list[SiteResult] = []
     loss: float | None = Field(default=None, description="The aggregate's, over every site.")

@@ -1,7 +1,7 @@
 """What a site says of its update, and what it sends in a masked round besides the bytes."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
@@ -31,6 +31,12 @@ class Offer(UpdateClaim):
     exchange_key: Digest = Field(description="X25519, for this round only.")
     signing_key: Digest
     signature: str = Field(pattern="^[0-9a-f]{128}$")
+
+    @classmethod
+    def signed(cls, private_key: str, terms: str, **said: Any) -> "Offer":
+        unsigned = cls(**said, signing_key=signing.public_key(private_key), signature="0" * 128)
+        signature = signing.sign(private_key, unsigned.statement(terms))
+        return unsigned.model_copy(update={"signature": signature})
 
     def statement(self, terms: str) -> bytes:
         return signing.digest("offer", terms, self.model_dump(exclude={"signature"}))

@@ -1,7 +1,9 @@
 """Getting the hub's weights: as one round's step where that will do, and otherwise whole."""
 
+from contextlib import suppress
+
 from app.core.blobs import digest_of
-from app.core.errors import PeerFailure
+from app.core.errors import NotFound, PeerFailure
 from app.core.node import Node
 from app.site.client import HubClient
 from ml.federated.deltas import Delta
@@ -26,5 +28,8 @@ def _by_step(node: Node, hub: HubClient, digest: str) -> bytes | None:
     base = hub.origin(digest).base
     if base is None or base not in node.weights:
         return None
-    step = Delta.unpack(hub.step(digest))
-    return weights.to_bytes(step.added_to(weights.from_bytes(node.weights.read(base))))
+    with suppress(NotFound, weights.InvalidWeights):  # The step may have been pruned meanwhile.
+        step = Delta.unpack(hub.step(digest))
+        content = weights.to_bytes(step.added_to(weights.from_bytes(node.weights.read(base))))
+        return content if digest_of(content) == digest else None
+    return None

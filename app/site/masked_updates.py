@@ -5,7 +5,6 @@ from app.core.errors import Conflict
 from app.core.lock import take_lock
 from app.core.node import Node
 from app.jobs.running import Declined
-from app.protocol import signing
 from app.protocol.orders import MaskOrder, ReleaseOrder, TrainingOrder
 from app.protocol.updates import MaskedClaim, Offer, Release, grid_of
 from app.site import keyring, objections
@@ -19,15 +18,8 @@ from ml.progress import Progress
 def offer_of(node: Node, order: TrainingOrder, outcome: Outcome) -> Offer:
     with node.transaction() as session:
         private = Membership.of(session).signing_key
-    unsigned = Offer(
-        **outcome.claim.model_dump(),
-        norm=outcome.norm,
-        exchange_key=_member(outcome).exchange_key.hex(),
-        signing_key=signing.public_key(private),
-        signature="0" * 128,
-    )
-    signature = signing.sign(private, unsigned.statement(order.terms))
-    return unsigned.model_copy(update={"signature": signature})
+    exchange_key, claim = _member(outcome).exchange_key.hex(), outcome.claim.model_dump()
+    return Offer.signed(private, order.terms, norm=outcome.norm, exchange_key=exchange_key, **claim)
 
 
 def give_up_masking(node: Node, workspace: Workspace) -> None:

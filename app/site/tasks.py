@@ -19,7 +19,7 @@ from ml.progress import Progress, part, uncounted
 from ml.scope import ood_detector
 from ml.training.examples import Example
 
-TOO_FEW = "The hospital has too few patients to hide one."
+TOO_FEW = "The hospital has too few patients to keep each one anonymous."
 
 
 def train(node: Node, details: Json, progress: Progress) -> None:

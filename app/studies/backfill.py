@@ -60,7 +60,7 @@ def _read_some(node: Node) -> bool:
             records.note_image(image, said)
             records.note_study(study, said)
             search.index(study)
-            if image.frontal_chest and image.known.objection(Measurement(None)):
+            if image.frontal_chest and image.known.is_ruled_out:
                 image.frontal_chest = False  # By tags that the release did not read.
                 cohorts.place(session, image)
     return bool(images)

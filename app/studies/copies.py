@@ -4,15 +4,14 @@ from itertools import combinations
 
 from sqlalchemy.orm import Session
 
-from app.models.measuring import Measurement
-from app.studies import filing, labelling, records
+from app.studies import filing, labelling, prediction, records
 from app.studies.tables import Image
 
 
-def settle(session: Session, overview_digest: str, pixel_digest: str) -> list[Image]:
-    """Returns the images with these pixels, if any had only the overview's digest so far.
+def settle(session: Session, overview_digest: str, pixel_digest: str) -> list[str]:
+    """Give the pixels' digest to the images that have only the overview's. It needs the lock.
 
-    It needs the node's lock.
+    Returns the images that must be scored again, having learnt an age or a view from a copy.
     """
     if not (unmatched := records.same_pixels(session, overview_digest)):
         return []
@@ -23,7 +22,8 @@ def settle(session: Session, overview_digest: str, pixel_digest: str) -> list[Im
     for earlier, later in combinations(alike, 2):
         _join(session, earlier, later)
     records.flag_twins(session, alike)
-    return alike
+    studies = {image.study for image in alike if len(alike) > 1}
+    return [each for study in studies for each in prediction.outdated(study, None)]
 
 
 def _join(session: Session, earlier: Image, later: Image) -> None:
@@ -47,4 +47,4 @@ def _share_tags(one: Image, other: Image) -> None:
             if getattr(image, name) is None:
                 setattr(image, name, getattr(twin, name))
     for image in (one, other):
-        image.frontal_chest &= not image.known.objection(Measurement(None))
+        image.frontal_chest &= not image.known.is_ruled_out

@@ -1,5 +1,7 @@
 """A test image is not imported. But it may be here already, and must then stop training."""
 
+import io
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -22,7 +24,8 @@ def keep_out_copies(node: Node, content: bytes, by: Caller) -> str | None:
         if session.scalar(select(Image.id).limit(1)) is None:
             return None
     try:
-        pixels = node.service(FilmSlots).score(lambda: decoding.decode(content).pixel_digest())
+        with decoding.room_for(io.BytesIO(content)):
+            pixels = node.service(FilmSlots).score(lambda: decoding.decode(content).pixel_digest())
     except RefusedImage:
         return None
     matching.match_all(node)

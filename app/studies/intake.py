@@ -131,13 +131,14 @@ def _store(
 ) -> Receipt:
     if upload.is_withdrawn(session):
         raise InvalidInput("withdrawn", "The image was deleted while it was being read.")
+    outdated = []
     if arrival.pixel_digest == arrival.overview_digest:
         known_pixels = records.pixels_of_overview(
             session, arrival.pixel_digest, arrival.file.digest
         )
         arrival = replace(arrival, pixel_digest=known_pixels)
     elif arrival.overview_digest:
-        copies.settle(session, arrival.overview_digest, arrival.pixel_digest)
+        outdated = copies.settle(session, arrival.overview_digest, arrival.pixel_digest)
     if upload.label and not records.same_pixels(session, arrival.pixel_digest, arrival.file.digest):
         known = replace(Known.from_tags(arrival.tags), rendition=arrival.rendition)
         if objection := replace(known, view=known.view or arrival.stated.view).objection(measured):
@@ -161,7 +162,8 @@ def _store(
             changes = [corrected, detail] if status == ImportStatus.CORRECTED else [corrected]
             imported = ImportStatus.CORRECTED, " ".join(filter(None, changes))
     as_sent = arrival.identity if upload.by.role == Role.PREDICT else None
-    return Receipt(study, answer, imported, prediction.outdated(study, version), is_new, as_sent)
+    outdated = sorted({*outdated, *prediction.outdated(study, version)})
+    return Receipt(study, answer, imported, outdated, is_new, as_sent)
 
 
 def _note_measurement(image: Image, measured: Measurement) -> Unfit | None:

@@ -125,7 +125,7 @@ def give(
     verdict: Verdict,
     is_blind: bool = False,
 ) -> None:
-    """A reader's verdict `is_blind` to any result that shadow mode still hides."""
+    """Set the images' verdict, and show any hidden result, to which a reader `is_blind`."""
     for image in images:
         if image.verdict != verdict:
             cohorts.withdraw(session, image)

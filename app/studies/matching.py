@@ -1,7 +1,8 @@
 """Finding the copies, such as PNGs, of a large DICOM that was scored at a smaller size.
 
 That takes the whole film, and up to seconds. So it is done when the node has nothing to score,
-or when the film is labelled. Until then the film neither trains nor validates.
+or when something depends on it: a label, a job, a test image or an erasure. Until then the film
+neither trains nor validates.
 """
 
 from sqlalchemy import ColumnElement, select, true
@@ -10,7 +11,7 @@ from app.accounts.roles import Caller, Role
 from app.core.database import THE_NODE
 from app.core.lock import take_lock
 from app.core.node import Node
-from app.studies import copies, intake, integrity, prediction
+from app.studies import copies, intake, integrity
 from app.studies.film_slots import FilmSlots
 from app.studies.tables import Image
 from ml.imaging import decoding
@@ -43,6 +44,9 @@ def match_all(
 
 
 def _match(node: Node, image_id: str, digest: str) -> None:
+    with node.transaction() as session:
+        if not session.scalar(select(Image.unmatched).filter_by(id=image_id)):
+            return None  # Another thread or process has got there first.
     try:
         with decoding.holding_stored(node.images.path(digest), digest) as content:
             pixel_digest = decoding.decode(content).pixel_digest()
@@ -53,9 +57,7 @@ def _match(node: Node, image_id: str, digest: str) -> None:
         image = session.get(Image, image_id)
         if image is None or not image.unmatched:
             return None
-        alike = copies.settle(session, image.pixel_digest, pixel_digest)
-        studies = {each.study for each in alike if len(alike) > 1}
-        outdated = [each for study in studies for each in prediction.outdated(study, None)]
-    for each in outdated:  # A copy has learnt its age or its view.
+        outdated = copies.settle(session, image.pixel_digest, pixel_digest)
+    for each in outdated:
         intake.score_again(node, each, _MATCHER)
     return None

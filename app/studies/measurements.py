@@ -97,4 +97,4 @@ def _each(
 
 
 def _kind(network: Network) -> str:
-    return f"{SCORES}{network.weights}.{network.input_size}"
+    return SCORES + network.cache_name

@@ -47,7 +47,7 @@ def film_png(node: Node, image: Image, side: int) -> bytes:
 
 def preview_png(node: Node, image: Image) -> bytes:
     """Enough to fill the viewer. A large film's is kept for some days, to open it at once again."""
-    cache, file = FilmCache(node.image_cache), node.images.path(image.digest)
+    cache, file = FilmCache(node.image_cache, may_skip=True), node.images.path(image.digest)
     if not image.file_damaged and (kept := cache.held(PREVIEWS, image.digest, None)):
         return kept
     with file_of(node, image) as content:
@@ -126,7 +126,7 @@ def _by_place(node: Node, version: ModelVersion, image: Image) -> np.ndarray:
 
 def _input_of(node: Node, image: Image, size: int) -> Pixels:
     try:
-        return FilmCache(node.image_cache).pixels(
+        return FilmCache(node.image_cache, may_skip=True).pixels(
             node.images.path(image.digest), image.digest, size
         )
     except Unreadable:

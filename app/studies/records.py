@@ -66,7 +66,7 @@ def pixels_of_overview(session: Session, overview_digest: str, file_digest: str)
 
 
 def same_pixels(session: Session, pixel_digest: str, file_digest: str = "") -> list[Image]:
-    """The file counts too, since an earlier release may have drawn it otherwise."""
+    """The same file counts too, and is given this digest: a release may have drawn it otherwise."""
     # Most films are new. Finding that out without a flush lets a batch share one.
     pending = (each.pixel_digest for each in session.new if isinstance(each, Image))
     digests = {"pixels": pixel_digest, "file": file_digest}

@@ -153,7 +153,7 @@ class Image(Table):
     overview_digest: Mapped[str | None] = mapped_column(index=True)
     """Of a large DICOM, which is scored without being drawn whole."""
     unmatched: Mapped[bool] = mapped_column(default=False, index=True)
-    """Whether `pixel_digest` is still that one, so that copies in other formats are not known."""
+    """Whether `pixel_digest` is still `overview_digest`, so that its copies are not known."""
     is_copy: Mapped[bool] = mapped_column(default=False)
     """Whether another image of its study has turned out to have the same pixels."""
     file_name: Mapped[str]

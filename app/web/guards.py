@@ -49,12 +49,12 @@ def signed_in(request: Request) -> Caller | None:
 
 
 def senders(request: Request) -> None:
-    """Of films."""
+    """Anyone who may send films."""
     _identify(request, Role.PREDICT, Role.RADIOLOGIST, Role.ADMIN)
 
 
 def readers(request: Request) -> None:
-    """Signed in, or by token."""
+    """Radiologists and admins, signed in or by token."""
     _identify(request, Role.RADIOLOGIST, Role.ADMIN)
 
 

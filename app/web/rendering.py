@@ -43,7 +43,6 @@ def templates(_node: Node) -> Environment:
         "findings": FINDINGS,
         "bands": BANDS,
         "left_out": LEFT_OUT,
-        "as_decimal": decimal,
     }
     return loaded
 

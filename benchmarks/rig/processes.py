@@ -42,15 +42,19 @@ def answers(url: str) -> bool:
     return False
 
 
+def environment_with(**given: str) -> dict[str, str]:
+    """The settings of a developer's own node must never reach a throwaway one."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("PNEUMOFED_")} | given
+
+
 @contextmanager
 def running(
     command: Sequence[str | Path], log: Path, environment: Mapping[str, str]
 ) -> Iterator[psutil.Process]:
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PNEUMOFED_")}
     with log.open("a") as output:
         process = subprocess.Popen(
             command,
-            env={**inherited, **environment},
+            env=environment_with(**environment),
             cwd=log.parent,
             stdout=output,
             stderr=subprocess.STDOUT,

@@ -120,16 +120,8 @@ class SimulatedSite:
                 self._call("PUT", f"{path}/scores", json=scores)
 
     def _offer(self, order: TrainingOrder) -> Json:
-        unsigned = Offer(
-            base=order.weights,
-            norm=1,
-            exchange_key=self._member.exchange_key.hex(),
-            signing_key=signing.public_key(self._key),
-            signature="0" * 128,
-            **CLAIM,
-        )
-        signature = signing.sign(self._key, unsigned.statement(order.terms))
-        return unsigned.model_dump() | {"signature": signature}
+        said = {"base": order.weights, "norm": 1, "exchange_key": self._member.exchange_key.hex()}
+        return Offer.signed(self._key, order.terms, **said, **CLAIM).model_dump()
 
     def _call(self, method: str, path: str, **parts: Any) -> httpx.Response:
         while (answer := self._http.request(method, path, **parts)).status_code == 503:

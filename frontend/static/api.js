@@ -8,7 +8,7 @@ const WORDS = {
 };
 export const NO_CONNECTION = "The connection to the node failed.";
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor(detail, status = 0, answer = {}) {
     super(detail);
     Object.assign(this, { status, answer });

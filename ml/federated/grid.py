@@ -61,7 +61,7 @@ class Grid:
         return [s.weight * s.scale * norm for s, norm in zip(self.shares, self.norms, strict=True)]
 
     @property
-    def _unsigned(self) -> np.dtype:
+    def unsigned(self) -> np.dtype:
         return np.min_scalar_type(2**self.bits - 1)
 
     def integers(self, site: int, delta: Arrays) -> tuple[np.ndarray, Arrays]:
@@ -73,7 +73,7 @@ class Grid:
         codes.clip(-self.levels, self.levels, out=codes)
         steps -= codes
         steps *= self.step / share.weight
-        return codes.astype(np.int32).astype(self._unsigned), self._tensors(_rotated_back(steps))
+        return codes.astype(np.int32).astype(self.unsigned), self._tensors(_rotated_back(steps))
 
     def signed(self, total: np.ndarray) -> np.ndarray:
         spare = 8 * total.itemsize - self.bits
@@ -97,9 +97,9 @@ class Grid:
     def unpack(self, content: bytes) -> np.ndarray:
         if len(content) != self.packed_bytes:
             raise InvalidWeights(f"It has {len(content):,} bytes, and not {self.packed_bytes:,}.")
-        integers = np.zeros(self.length, self._unsigned)
+        integers = np.zeros(self.length, self.unsigned)
         for bit, plane in enumerate(np.frombuffer(content, np.uint8).reshape(self.bits, -1)):
-            integers += np.unpackbits(plane) * self._unsigned.type(1 << bit)
+            integers += np.unpackbits(plane) * self.unsigned.type(1 << bit)
         return integers
 
     def _flat(self, delta: Arrays) -> np.ndarray:

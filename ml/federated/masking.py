@@ -108,7 +108,10 @@ def recover_secrets(
         held = [
             (holder, s) for holder, shares in released.items() if (s := shares[site]) is not None
         ]
-        tries = itertools.islice(itertools.combinations(held, FEWEST_SITES), _MOST_TRIES)
+        # Neighbours first, since the first combinations all have one holder, who may be wrong.
+        neighbours = zip(*(held[start:] for start in range(FEWEST_SITES)), strict=False)
+        others = itertools.islice(itertools.combinations(held, FEWEST_SITES), _MOST_TRIES)
+        tries = itertools.chain(neighbours, others)
         candidates = (secret_sharing.secret_of(dict(some)) for some in tries)
         secret = next((each for each in candidates if _commitment(each) == commitment), None)
         if secret is None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,8 @@ class FilmCache:
     """Entries are not synced to the disk, so one that fails its checksum is made again."""
 
     folder: Path
+    may_skip: bool = False
+    """Whether to go on if an entry cannot be written, as a reader must on a full disk."""
 
     def pixels(self, file: Path, digest: str, size: int) -> Pixels:
         """The network's input. Raises `RefusedImage` if the file is missing or damaged."""
@@ -33,7 +35,7 @@ class FilmCache:
     ) -> bytes:
         if (content := self.held(kind, digest, length)) is None:
             content, path = make(), self._path(kind, digest)
-            with suppress(OSError):  # A full disk must not keep a film from being read.
+            with suppress(OSError) if self.may_skip else nullcontext():
                 Path(write_part(path.parent, content + _checksum(content))).replace(path)
             if not file.exists():  # It was deleted meanwhile, and must leave no copy behind.
                 path.unlink(missing_ok=True)

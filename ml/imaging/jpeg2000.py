@@ -12,7 +12,7 @@ from PIL import Image
 
 from ml.imaging import jpeg
 
-_START, _START_OF_TILE_DATA = b"\xff\x4f\xff\x51", b"\xff\x93"
+_START = b"\xff\x4f\xff\x51"
 _COD, _COC, _SOT, _SOD, _EOC = 0xFF52, 0xFF53, 0xFF90, 0xFF93, 0xFFD9
 _BYTES_A_BLOCK, _BYTES_A_TILE = 600, 12_000
 """What OpenJPEG keeps of each, besides the samples."""
@@ -33,7 +33,7 @@ class Stream:
     @classmethod
     def of(cls, frame: bytes) -> "Stream":
         """Some writers wrap the stream in a JP2 file, though DICOM forbids that."""
-        content = jpeg.without_padding(frame, frame.find(_START_OF_TILE_DATA))
+        content = jpeg.without_padding(frame, frame.find(_SOD.to_bytes(2)))
         place = content.index(_START) + 2
         right, bottom, left, top, *tile, _, _, components, depth = struct.unpack_from(
             ">8IHB", content, place + 6

@@ -5,13 +5,12 @@ outlives model versions. Every check is a small function of that point, which
 `scripts/fit_ood_detector.py` fits and `scripts/measure_ood_detector.py` measures.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 
 import numpy as np
 import safetensors.numpy
 
-from ml.imaging.decoding import Pixels
 from ml.network.layout import Arrays
 from ml.refusals import NotFrontalChest
 from ml.runtime import openvino
@@ -58,11 +57,6 @@ class OodDetector:
         self._kind = Perceptron(**fields_of("kind", tensors))
         self._age = Perceptron(**fields_of("age", tensors))
         self._spread = Spread(**fields_of("spread", tensors))
-
-    def centre(self, films: Iterable[Pixels]) -> list[float]:
-        """The mean point of films at `INPUT_SIZE`."""
-        mean = np.mean(list(self.point.each(films)), axis=0)
-        return [round(value, 2) for value in mean.tolist()]
 
     def check_frontal(self, point: Point) -> None:
         """Raises unless it is the point of an upright frontal chest X-ray."""

@@ -35,8 +35,6 @@ class Augmentation:
     """How far the contrast curve bends beyond gamma, and the exposure varies across the film."""
     softened: float = 0.0
     """The share of films that lose their fine detail, as a small copy does."""
-    covered: float = 0.0
-    """The share of films with a patch hidden, as by a label or a shield."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +73,6 @@ def augment(images: Tensor, how: Augmentation, generator: torch.Generator) -> tu
     if how.shrunk:
         border = draws.uniform(0, 1) * draws.chance(0.3)
         crops = torch.where(grid.abs().amax(dim=3)[:, None] > 1, border, crops)
-    if how.covered:
-        crops = _covered(crops, how.covered, draws)
     crops += draws.uniform(*how.local_contrast) * (crops - _blurred(crops, radius=side // 32))
     if how.softened:
         softness = draws.chance(how.softened) * draws.uniform(0.3, 1)
@@ -122,15 +118,6 @@ def _retoned(images: Tensor, strength: float, draws: Draws) -> Tensor:
     images = images * (1 + 0.15 * strength * draws.smooth(1, side))
     black, white = (strength * draws.uniform(-0.2, 0.2) + end for end in (0, 1))
     return ((images - black) / (white - black)).clamp(0, 1)
-
-
-def _covered(images: Tensor, share: float, draws: Draws) -> Tensor:
-    places = torch.linspace(0, 1, images.shape[-1], device=images.device)
-    columns, rows = (
-        (axis - draws.uniform(0, 1)).abs() < draws.uniform(0.03, 0.18)
-        for axis in (places, places[:, None])
-    )
-    return torch.where(draws.chance(share) & columns & rows, draws.uniform(0, 1), images)
 
 
 def _enlarged(images: Tensor, side: int) -> Tensor:

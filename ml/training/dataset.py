@@ -46,10 +46,9 @@ class Dataset:
             progress(first / len(self))
             yield self.images(torch.arange(first, min(first + SCORING_BATCH, len(self))))
 
-    def films(self, progress: Progress = ignore_progress) -> Iterator[Pixels]:
+    def films(self) -> Iterator[Pixels]:
         """Every image by itself, in the order of `targets`."""
-        for done, example in enumerate(self.examples):
-            progress(done / len(self))
+        for example in self.examples:
             yield np.frombuffer(self.pixels(example), np.uint8).reshape(self.size, self.size)
 
     def pixels(self, example: Example) -> bytes:

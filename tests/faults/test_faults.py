@@ -109,6 +109,7 @@ def test_the_audit_log_has_everything_that_the_site_sent(undisturbed):
         elif request.body:
             sent = json.loads(request.body)
             (sent.get("work") or {}).pop("progress", None)
+            (sent.get("bookmark") or {}).pop("last_site", None)
             assert any(sent.items() <= detail.items() for detail in details), sent
 
 

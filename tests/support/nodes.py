@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -28,8 +30,21 @@ from ml.evaluation.calibration import Calibration
 from ml.network import weights
 from ml.scope.populations import Population, Scope
 
+_scratch = tempfile.TemporaryDirectory()
+SHARED_CACHE = Path(_scratch.name)
 PASSWORD = "a long enough phrase"
 SPEAKING = {PROTOCOL_HEADER: PROTOCOL}
+
+
+def open_test_node(**settings):
+    """Test nodes share their compiled networks, which would take each of them seconds to make."""
+    node = open_node(Settings(**{"scope_check": False, **settings}))
+    for folder in (node.compiled, node.precisions):
+        if not folder.exists():
+            (shared := SHARED_CACHE / folder.name).mkdir(exist_ok=True)
+            node.cache.mkdir(exist_ok=True)
+            folder.symlink_to(shared)
+    return node
 
 
 def bearer(node, role):
@@ -105,7 +120,7 @@ class LiveNode:
 
     def __init__(self, home, **settings):
         settings = {"home": home, "poll_seconds": 0.3, "scope_check": False, **settings}
-        self.node = open_node(Settings(**settings))
+        self.node = open_test_node(**settings)
         self.environment = {f"PNEUMOFED_{k.upper()}": str(v) for k, v in settings.items()}
         self.environment["OMP_NUM_THREADS"] = "1"
         self.log = home / "serve.log"
@@ -129,7 +144,7 @@ class LiveNode:
             return re.search(rb"serving at (\S+),.*\n", self.log.read_bytes()[self._earlier :])
 
         self.url = wait_for(announced)[1].decode()
-        trust = tls.trusting_only(tls.read_certificates(tls.served_anchor(self.node.settings)))
+        trust = tls.client_context(tls.read_certificates(tls.served_anchor(self.node.settings)))
         headers = bearer(self.node, "admin")
         self.api = httpx.Client(base_url=self.url, headers=headers, timeout=60, verify=trust)
         return self

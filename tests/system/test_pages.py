@@ -105,7 +105,8 @@ def test_an_admin_imports_trains_watches_and_cancels(page, live_node, tmp_path):
     go(page, "Audit")
     press(page, "Verify the chain")
     expect(page.get_by_text("The chain is whole")).to_be_visible()
-    page.get_by_role("link", name="Sent out").click()
+    page.get_by_label("Topic").select_option(label="Sent out")
+    press(page, "Search")
     expect(page.get_by_role("row", name="/rounds/2/update")).to_be_visible()
     assert_accessible(page)
 
@@ -124,7 +125,7 @@ def test_an_admin_manages_users_tokens_and_invitations(page, live_node):
     press(page, "Create token")
     expect(page.get_by_text("pft_")).to_be_visible()
     token = {"Authorization": f"Bearer {page.get_by_text('pft_').inner_text()}"}
-    assert live.api.get("/api/studies", headers=token).status_code == 200
+    assert live.api.get("/api/studies", headers=token).status_code == 403  # It can only predict.
     page.get_by_role("button", name=re.compile("Revoke.*pacs")).click()
     expect(page.get_by_role("row", name="pacs")).to_contain_text("Revoked")
     assert live.api.get("/api/studies", headers=token).status_code == 401

@@ -9,6 +9,7 @@ from app.models.version import ModelVersion
 from app.operations import lineage, versions
 from app.operations.lineage import Story
 from app.web.dependencies import Db, TheCaller, ThisNode
+from app.web.downloads import attachment
 from app.web.guards import admins, readers
 from app.web.routers import api_router
 
@@ -58,7 +59,7 @@ def download_weights(version_id: HexId, session: Db, node: ThisNode) -> FileResp
 )
 def export_version(version_id: HexId, session: Db, node: ThisNode) -> Response:
     """A zip of `weights.safetensors` and `version.json`."""
-    headers = {"Content-Disposition": f'attachment; filename="pneumofed-{version_id}.zip"'}
+    headers = attachment(f"pneumofed-{version_id}.zip")
     return Response(exporting.as_zip(session, node, version_id), 200, headers, _ZIP)
 
 

@@ -1,7 +1,7 @@
 import math
 from typing import Annotated, Any
 
-from fastapi import Header, Query, Request, Response
+from fastapi import Header, Request, Response
 from sqlalchemy.orm import Session
 
 from app.accounts.roles import Role
@@ -16,6 +16,7 @@ from app.studies.tables import Study
 from app.studies.worklist import Worklist
 from app.web.dependencies import Db, this_node
 from app.web.guards import readers
+from app.web.paging import PageNumber
 from app.web.rendering import render
 from app.web.routers import page_router
 from app.web.studies.parameters import OpenWorklist
@@ -24,11 +25,12 @@ from ml.imaging.film import FILE_TOO_LARGE, MAX_FILE_BYTES
 viewing = page_router(readers)
 
 PAGE_SIZE = 25
-Page = Annotated[int, Query(ge=1, le=1_000_000)]
 
 
 @viewing.get("/")
-def reading_page(request: Request, session: Db, worklist: OpenWorklist, page: Page = 1) -> Response:
+def reading_page(
+    request: Request, session: Db, worklist: OpenWorklist, page: PageNumber = 1
+) -> Response:
     return _reading_room(request, session, worklist, page, study=None)
 
 
@@ -38,7 +40,7 @@ def study_page(
     request: Request,
     session: Db,
     worklist: OpenWorklist,
-    page: Page = 1,
+    page: PageNumber = 1,
     x_place: Annotated[float | None, Header(allow_inf_nan=False)] = None,
 ) -> Response:
     """`x_place` is the priority that the study had when it was opened. A verdict can change it."""

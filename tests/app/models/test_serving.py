@@ -22,6 +22,11 @@ from tests.support import films
 from tests.support.nodes import client_of, import_folder, predict
 
 
+@pytest.fixture(autouse=True)
+def nothing_compiled_yet(monkeypatch, tmp_path):
+    monkeypatch.setattr("tests.support.nodes.SHARED_CACHE", tmp_path)
+
+
 def served(node):
     with node.transaction() as session:
         return registry.require_served(session)

@@ -154,7 +154,10 @@ def test_a_site_with_too_few_patients_sends_nothing_whatever_the_order(hub, site
     wire.clear()
     work_off(site)
 
-    assert (wire, job_of(site).error) == ([], "The hospital has too few patients to hide one.")
+    assert (wire, job_of(site).error) == (
+        [],
+        "The hospital has too few patients to keep each one anonymous.",
+    )
     check_in(site)
     assert json.loads(wire[0].content)["most_images"] == 0
 
@@ -194,8 +197,14 @@ def test_the_next_weights_come_as_a_step_and_must_match_their_hash(hub, site, wi
     aggregate = hub.stored_round(1).aggregate_weights
     step = hub.node.steps.read(aggregate)
     hub.node.steps.path(aggregate).write_bytes(constant_delta(0.5))
+    downloads.fetch_weights(site, aggregate)
+    assert wire[-1].url.path.endswith(aggregate)
+    site.weights.path(aggregate).unlink()
+    whole = hub.node.weights.read(aggregate)
+    hub.node.weights.path(aggregate).write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
     with pytest.raises(Problem, match="do not match their hash"):
         downloads.fetch_weights(site, aggregate)
+    hub.node.weights.path(aggregate).write_bytes(whole)
     hub.node.steps.path(aggregate).write_bytes(step)
     downloads.fetch_weights(site, aggregate)
 

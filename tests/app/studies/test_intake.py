@@ -91,8 +91,8 @@ def test_a_refused_file_leaves_memory_at_once(serving_node, content):
             freed.set()
 
     class File(io.BytesIO):
-        def read(self):
-            return Watched(content)
+        def read(self, size=None):
+            return content[:size] if size else Watched(content)
 
     upload = Upload(File(), PurePath("a"), COMMAND_LINE, Stated(patient_id="B9"))
     gc.disable()  # It counts objects, not bytes, so it may not come until gigabytes wait for it.

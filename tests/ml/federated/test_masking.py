@@ -52,15 +52,16 @@ def test_two_sites_shares_unmask_nothing():
     assert unmask(grid, *group_of(4, 0), np.zeros((4, grid.length), np.uint8), [0, 1]) is None
 
 
-def test_a_wrong_share_is_passed_over():
-    members, group = group_of(4, 0)
+@pytest.mark.parametrize("sites", [4, 25])
+def test_a_wrong_share_is_passed_over(sites):
+    members, group = group_of(sites, 0)
     sealed = [each.sealed_shares(group) for each in members]
     released = {
         at: m.opened_shares(group, [row[at] for row in sealed]) for at, m in enumerate(members)
     }
     commitments = [each.commitment(group) for each in members]
     right = masking.recover_secrets(released, commitments)
-    released[0] = [1, 2, 3, None]
+    released[0] = [*range(1, sites), None]
     assert masking.recover_secrets(released, commitments) == right is not None
 
 

@@ -15,6 +15,7 @@ from ml.patients import Split, patient_from_file_name, split_of
 from ml.refusals import NotFrontalChest
 from ml.scope.age_bands import AgeBand
 from ml.scope.ood_detector import INPUT_SIZE, OodDetector, shipped_tensors
+from ml.scope.populations import centre_of
 from tests.support.films import TURNED_OR_INVERTED
 
 CHANGES = {
@@ -106,7 +107,7 @@ def test_the_tensors_behind_stored_centres_never_change():
 @each_change
 def test_chests_pass_and_are_near_another_hospitals_centre(detector, films, change):
     for group in ("children", "adults"):
-        centre = detector.centre(map(pixels_of, films[group]))
+        centre = centre_of([detector.point(pixels_of(each)) for each in films[group]])
         for film in map(change, films[group] + films[f"other {group}"]):
             assert refusal(detector, film) is None
             assert detector.is_near(detector.point(pixels_of(film)), centre)
@@ -156,7 +157,7 @@ def test_noise_blanks_and_photographs_are_refused_with_no_advice_to_turn_them(de
 
 
 def test_a_photograph_is_near_no_chests(detector, films):
-    centre = detector.centre(map(pixels_of, films["adults"]))
+    centre = centre_of([detector.point(pixels_of(each)) for each in films["adults"]])
 
     for photograph in map(Image.fromarray, load_sample_images().images):
         assert not detector.is_near(detector.point(pixels_of(photograph)), centre)

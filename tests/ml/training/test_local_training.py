@@ -104,7 +104,7 @@ def test_every_extra_resumes_to_the_same_bits_too(start, examples, dataset_of, t
     plan = replace(
         PLAN,
         epochs=2,
-        augmentation=Augmentation(shrunk=0.5, warp=0.03, tone=0.5, softened=0.5, covered=0.5),
+        augmentation=Augmentation(shrunk=0.5, warp=0.03, tone=0.5, softened=0.5),
         objective=losses.Objective(smoothing=0.05, boxes=0.5, other_findings=0.25),
     )
     boxed = replace(examples[1], boxes=((0.2, 0.2, 0.6, 0.7),))
