@@ -21,6 +21,7 @@ from app.core.node import Node
 from app.pacs import examinations, headers
 from app.pacs.spool import Spool
 from app.pacs.statuses import Status
+from app.studies.film_slots import FilmSlots
 from ml.imaging import decoding, dicom, film
 from ml.imaging.dicom import metadata
 from ml.imaging.dicom.values import text
@@ -169,6 +170,7 @@ def _queue(node: Node, offer: Offer, source: Dataset, said: DicomMetadata) -> Ac
         traffic.count(session, offer.sender, Fate.TAKEN)
         audit.record(session, Topic.STUDY, "received image", detail={"file": digest})
     node.image_has_arrived.send()
+    node.service(FilmSlots).note_use()  # More will follow, so idle work should wait.
     return Acknowledgement(Fate.TAKEN)
 
 
