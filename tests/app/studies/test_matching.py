@@ -2,6 +2,7 @@
 
 import errno
 import io
+import shutil
 from unittest.mock import Mock
 
 import pytest
@@ -167,3 +168,14 @@ def test_a_stored_film_opens_without_room_in_memory_or_on_disk(serving_node, adm
     for part in ("preview", "image"):
         assert admin.get(f"{address}/{part}").status_code == 200
     assert admin.post(f"{address}/preview").is_success
+
+
+def test_an_erasure_that_a_restore_catches_up_on_takes_the_copy_too(serving_node, admin, make_node):
+    later = make_node("later")
+    erasing.erase(later, erasing.Patient(patient="a", even_if_absent=True), "test")
+    send_dicom(admin, PatientID="a")
+    send_png(admin)
+    shutil.copy(later.erasures, serving_node.erasures)
+
+    assert erasing.catch_up(serving_node) == 1
+    assert admin.get("/api/studies?review=all").json()["total"] == 0
