@@ -23,7 +23,7 @@ def keep_predicting(live, stop):
     responses = []
     while not stop.wait(1):
         responses.append(predict(live, Label.NORMAL))
-    return responses
+    return [*responses, predict(live, Label.NORMAL)]  # The new version may be a moment old.
 
 
 def site_job(live):

@@ -111,7 +111,7 @@ def test_models_backup_restore_and_audit(stopped, tmp_path, monkeypatch):
     assert run("pin", newer).exit_code == run("unpin").exit_code == 0
     monkeypatch.chdir(tmp_path)
     assert zipfile.is_zipfile(run("export", shipped["id"]).stdout.strip())
-    assert isinstance(run("export", shipped["id"]).exception, FileExistsError)
+    assert run("export", shipped["id"]).exception.code == "file_exists"
 
     head = run("audit", "verify").stdout.strip()
     run("backup", "node.zip")

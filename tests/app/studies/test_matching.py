@@ -2,7 +2,6 @@
 
 import errno
 import io
-import shutil
 from unittest.mock import Mock
 
 import pytest
@@ -10,7 +9,8 @@ from PIL import Image
 
 from app.accounts.roles import COMMAND_LINE
 from app.operations import erasing
-from app.studies import archive, held_out_images, matching, shadow
+from app.studies import archive, erasures, held_out_images, matching, shadow
+from app.studies.erasures import ErasureList
 from ml.imaging import decoding, film_cache, memory
 from tests.support import films
 from tests.support.nodes import client_of, import_folder, label, predict
@@ -175,7 +175,7 @@ def test_an_erasure_that_a_restore_catches_up_on_takes_the_copy_too(serving_node
     erasing.erase(later, erasing.Patient(patient="a", even_if_absent=True), "test")
     send_dicom(admin, PatientID="a")
     send_png(admin)
-    shutil.copy(later.erasures, serving_node.erasures)
+    erasures.save(serving_node, ErasureList.parse(later.erasures.read_bytes()).erasures)
 
     assert erasing.catch_up(serving_node) == 1
     assert admin.get("/api/studies?review=all").json()["total"] == 0
