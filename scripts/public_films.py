@@ -32,7 +32,7 @@ def rsna(folder: Path) -> list[RsnaFilm]:
     """
     folder = training_folder(folder)
     films = []
-    for row in _rows(folder):
+    for row in rows_of(folder / "labels.csv"):
         file = folder / "images" / row["file"]
         boxes = _boxes(row["boxes"], file)
         example = collection.example_of(file, Finding(row["label"]), row["patient"], boxes)
@@ -44,8 +44,8 @@ def training_folder(folder: Path) -> Path:
     return folder / "train" if (folder / "train").is_dir() else folder
 
 
-def _rows(folder: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader((folder / "labels.csv").read_text(encoding="utf-8").splitlines()))
+def rows_of(table: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
 
 
 def _boxes(cell: str, file: Path) -> tuple[Box, ...]:

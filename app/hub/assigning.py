@@ -6,7 +6,6 @@ from app.hub import deadlines
 from app.hub.tables import Assignment, Round, Site
 from app.protocol.states import Stage, WorkState
 from ml.federated import fedavg
-from ml.federated.masking import FEWEST_SITES
 
 SWAPPED = "Its labels looked swapped at its last validation. It trains again once they do not."
 SUSPECTED = "A masked sum was garbage, so the hospitals sit out in turn until one is sound."
@@ -29,7 +28,7 @@ def assign_training(settings: Settings, round_: Round, willing: list[Site]) -> N
         or (work.is_awaited and deadlines.is_at_work(round_, work, settings))
     }
     seed, able = recipe.seed + round_.position, counting | unasked.keys()
-    least = max(recipe.quorum, FEWEST_SITES if round_.masked else 1)
+    least = round_.fewest_updates
     for chosen in fedavg.choose_sites(able, recipe.fraction, seed, counting, least):
         assign(round_, unasked[chosen], Stage.TRAIN)
 

@@ -52,7 +52,7 @@ def gather_uploads(session: Session, settings: Settings, round_: Round) -> None:
             work.result = {**(work.result or {}), "delta": upload.content}
         return _ask_the_group(round_, RoundState.UNMASKING, Stage.RELEASE)
     if not has_dropout(session, round_):
-        enough = len(uploads) >= max(FEWEST_SITES, round_.run.recipe.quorum)
+        enough = len(uploads) >= round_.fewest_updates
         if not deadlines.is_over(round_, settings, enough, may_reach_it=True):
             return None
         deadlines.pass_over_the_rest(round_, settings)
@@ -100,7 +100,7 @@ def spoil(session: Session, round_: Round) -> None:
     untried = [site for site in group if site > (round_.suspect_id or 0)]
     left = len(group) - (round_.suspect_id is None)
     runs.abandon(session, round_, RoundState.FAILED, GARBAGE)
-    if untried and left >= max(FEWEST_SITES, round_.run.recipe.quorum):
+    if untried and left >= round_.fewest_updates:
         round_.run_ending, round_.outcome = None, f"{GARBAGE} The run goes on without this round."
         again = runs.add_round(session, round_.run, round_.position)
         again.base_weights, again.base_version_id = round_.base_weights, round_.base_version_id

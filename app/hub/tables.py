@@ -8,6 +8,7 @@ from app.core.database import Json, SingleRow, Table, now
 from app.protocol.recipe import Recipe
 from app.protocol.reports import Results
 from app.protocol.states import STAGE_DURING, RoundState, RunEnding, Stage, WorkState
+from ml.federated.masking import FEWEST_SITES
 
 AWAITED = (WorkState.WAITING, WorkState.WORKING)
 OUT = tuple(state for state in WorkState if state not in (*AWAITED, WorkState.DONE))
@@ -100,6 +101,10 @@ class Round(Table):
     @property
     def is_overdue(self) -> bool:
         return self.deadline is not None and now() >= self.deadline
+
+    @property
+    def fewest_updates(self) -> int:
+        return max(self.run.recipe.quorum, FEWEST_SITES if self.masked else 1)
 
     @property
     def phase(self) -> str:

@@ -1,6 +1,5 @@
 """The public films, parted by patient into those to fit on and those held back."""
 
-import csv
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from PIL import Image
 from ml import folders
 from ml.imaging.decoding import decode
 from ml.patients import Split, patient_from_file_name, split_of
+from public_films import rows_of
 
 HOSPITALS = ("kermany", "rsna", "hannover")
 
@@ -33,10 +33,10 @@ def read(data: Path) -> dict[str, list[PublicFilm]]:
 
 def nih_strangers(data: Path) -> list[PublicFilm]:
     """The NIH films, nearly all of adults, less those of the RSNA patients that are fitted on."""
-    fitted = {row["patient"] for row in _rows(data / "rsna-224/train/labels.csv")}
+    fitted = {row["patient"] for row in rows_of(data / "rsna-224/train/labels.csv")}
     return [
         PublicFilm(data / "nih-adult-224/images" / row["file"], True, 50)
-        for row in _rows(data / "nih-adult-224/labels.csv")
+        for row in rows_of(data / "nih-adult-224/labels.csv")
         if row["patient"] not in fitted or _is_held_back(row["patient"])
     ]
 
@@ -59,13 +59,13 @@ def _rsna(data: Path) -> list[PublicFilm]:
             row["label"],
             row["view"],
         )
-        for row in _rows(folder / "labels.csv")
+        for row in rows_of(folder / "labels.csv")
     ]
 
 
 def _hannover(data: Path) -> list[PublicFilm]:
     """The usual split holds back only 11 of these films, so every fourth patient joins them."""
-    rows = _rows(data / "hannover-224/patients.csv")
+    rows = rows_of(data / "hannover-224/patients.csv")
     further = sorted({row["patient"] for row in rows})[::4]
     return [
         PublicFilm(
@@ -80,7 +80,3 @@ def _hannover(data: Path) -> list[PublicFilm]:
 
 def _is_held_back(patient: str | None) -> bool:
     return split_of(patient) != Split.TRAINING
-
-
-def _rows(table: Path) -> list[dict[str, str]]:
-    return list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
