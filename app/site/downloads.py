@@ -15,9 +15,7 @@ def fetch_weights(node: Node, digest: str) -> None:
         return
     hub = HubClient.of(node)
     try:
-        content = _by_step(node, hub, digest) or hub.weights(digest)
-        if digest_of(content) != digest:
-            raise weights.InvalidWeights("They do not match their hash.")
+        content = _by_step(node, hub, digest) or _checked(hub.weights(digest), digest)
         weights.check_fit(weights.from_bytes(content))
     except weights.InvalidWeights as fault:
         raise PeerFailure("bad_weights", f"The hub's weights were refused. {fault}") from None
@@ -30,6 +28,12 @@ def _by_step(node: Node, hub: HubClient, digest: str) -> bytes | None:
         return None
     with suppress(NotFound, weights.InvalidWeights):  # The step may have been pruned meanwhile.
         step = Delta.unpack(hub.step(digest))
-        content = weights.to_bytes(step.added_to(weights.from_bytes(node.weights.read(base))))
-        return content if digest_of(content) == digest else None
+        stepped = step.added_to(weights.from_bytes(node.weights.read(base)))
+        return _checked(weights.to_bytes(stepped), digest)
     return None
+
+
+def _checked(content: bytes, digest: str) -> bytes:
+    if digest_of(content) != digest:
+        raise weights.InvalidWeights("They do not match their hash.")
+    return content
